@@ -1,0 +1,33 @@
+"""Printing results."""
+
+import shutil
+import sys
+
+import duckdb
+
+from dbmine.connection import Connection
+
+_UNLIMITED = 2**31 - 1
+
+
+def run_and_print(connection: Connection, script: str) -> None:
+    """Print the rows of each statement that has some. A pipe gets them all, and a terminal a screenful."""
+    for statement in connection.extract_statements(script):
+        result: duckdb.DuckDBPyRelation | None = connection.sql(statement)
+        if result is None:
+            continue
+        if [str(kind) for kind in result.types][-1:] == ["VARCHAR"] and _is_prose(statement, result):
+            result = result.materialize()
+            rows = result.limit(2).fetchall()
+            if statement.type == duckdb.StatementType.EXPLAIN or (len(rows) == 1 and "\n" in (rows[0][-1] or "")):
+                print(*(row[-1] for row in result.fetchall()), sep="\n")
+                continue
+        if sys.stdout.isatty():
+            result.show(max_width=shutil.get_terminal_size().columns, max_rows=100)
+        else:
+            result.show(max_width=_UNLIMITED, max_rows=_UNLIMITED, max_col_width=_UNLIMITED)
+
+
+def _is_prose(statement: duckdb.Statement, result: duckdb.DuckDBPyRelation) -> bool:
+    """Whether it may be a plan or a printed tree, whose lines a table would run together."""
+    return len(result.columns) == 1 or statement.type == duckdb.StatementType.EXPLAIN

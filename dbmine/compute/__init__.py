@@ -1,0 +1,1 @@
+"""What every algorithm runs on: compiled kernels and worker threads."""

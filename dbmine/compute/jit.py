@@ -1,0 +1,45 @@
+"""Decorators for compiled code. Importing this module imports numba, so do it on first use."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# With numpy's error model a division has no zero check, which would stop loops from vectorising.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. The cache watches one file, so keep its helpers in that file."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # No folder is writable: compile in each process.
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+class _CompileNotice(event.Listener):
+    """Tells a person at a terminal why the first call is slow."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if self.said or not started.data["dispatcher"].py_func.__module__.startswith("dbmine."):
+            return
+        self.said = True
+        if sys.stderr is not None and sys.stderr.isatty():
+            print("dbmine: compiling for this machine; a function's first use takes a few seconds", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

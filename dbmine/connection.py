@@ -1,0 +1,74 @@
+"""A DuckDB connection that has the functions, and passes its SQL through the rewriter."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from types import TracebackType
+from typing import Any, Self
+
+import duckdb
+
+from dbmine.engine import registration
+from dbmine.rewrite import expand
+
+_CALL = compile("__dbmine_call()", "<dbmine>", "eval")
+
+
+def connect(*arguments: Any, **options: Any) -> "Connection":
+    """Takes what `duckdb.connect` takes."""
+    return Connection(registration.register(duckdb.connect(*arguments, **options)))
+
+
+class Connection:
+    """Has every method of a DuckDB connection. `raw` is the connection itself, for libraries that check the type."""
+
+    def __init__(self, raw: duckdb.DuckDBPyConnection) -> None:
+        self.raw = raw
+
+    def execute(self, query: Any, parameters: Any = None) -> Self:
+        self._call(self.raw.execute, _expanded(query), parameters)
+        return self
+
+    def executemany(self, query: Any, parameters: Any = None) -> Self:
+        self._call(self.raw.executemany, _expanded(query), parameters)
+        return self
+
+    def sql(self, query: Any, **options: Any) -> duckdb.DuckDBPyRelation:
+        return self._call(self.raw.sql, _expanded(query), **options)
+
+    query = from_query = sql
+
+    def extract_statements(self, query: str) -> list[duckdb.Statement]:
+        return self.raw.extract_statements(expand(query))
+
+    def cursor(self) -> "Connection":
+        cursor = self.raw.cursor()
+        registration.add_macros(cursor)
+        return Connection(cursor)
+
+    duplicate = cursor
+
+    def close(self) -> None:
+        self.raw.close()
+        registration.release(self.raw)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close()
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = getattr(object.__getattribute__(self, "raw"), name)
+        return partial(self._call, attribute, _frames_up=1) if callable(attribute) else attribute
+
+    def _call(self, method: Callable[..., Any], *arguments: Any, _frames_up: int = 2, **options: Any) -> Any:
+        # DuckDB finds `FROM my_dataframe` among its caller's variables, so call it from a frame that has the user's.
+        frame = sys._getframe(_frames_up)
+        variables = {**frame.f_locals, "__dbmine_call": partial(method, *arguments, **options)}
+        result = eval(_CALL, frame.f_globals, variables)
+        return self if result is self.raw else result
+
+
+def _expanded(query: Any) -> Any:
+    return expand(query) if isinstance(query, str) else query

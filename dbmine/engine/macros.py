@@ -1,0 +1,65 @@
+"""The macros that users call, written from the functions' declarations."""
+
+from functools import cache
+
+from sqlglot import exp
+
+from dbmine.functions.catalog import FUNCTIONS, macro_files, signature
+from dbmine.functions.declaration import ModelFunction, TableFunction
+from dbmine.syntax import Node, call, cast, column, identifier, literal, render, sql, struct
+
+# The lambda binds the UDF's answer to a name, so that it runs once.
+_MODEL_FUNCTION = """
+list_extract(list_transform(
+    [$answer], LAMBDA answer: CASE WHEN answer.error IS NULL THEN answer.text ELSE error(answer.error) END
+), 1)
+"""
+
+
+@cache
+def script() -> str:
+    """Temporary macros: they belong to one cursor, and write nothing to the user's file."""
+    statements = [_catalog_macro()]
+    for function in FUNCTIONS:
+        if isinstance(function, TableFunction):
+            statements.append(_table_macro(function))
+        elif isinstance(function, ModelFunction):
+            answer = call(f"dbmine_{function.name}", cast(column("model"), "VARCHAR"))
+            statements.append(_macro(function.name, [identifier("model")], sql(_MODEL_FUNCTION, answer=answer)))
+    return ";\n".join([*statements, *macro_files().values()])
+
+
+def _macro(name: str, parameters: list[Node], body: Node) -> str:
+    kind = "TABLE " if isinstance(body, exp.Query) else ""
+    return f"CREATE OR REPLACE TEMP MACRO {name}({', '.join(map(render, parameters))}) AS {kind}{render(body)}"
+
+
+def _table_macro(function: TableFunction) -> str:
+    # Required parameters default to NULL too, so that leaving one out gets our message and not a list of overloads.
+    parameters: list[Node] = [
+        exp.PropertyEQ(this=identifier(parameter.name), expression=literal(parameter.default))
+        for parameter in function.parameters
+    ]
+    arguments = {
+        parameter.name: cast(column(parameter.name), "VARCHAR") if parameter.kind.as_text else column(parameter.name)
+        for parameter in function.parameters
+    }
+    bound = call("dbmine_bind", literal(function.name), cast(call("to_json", struct(arguments)), "VARCHAR"))
+    return _macro(function.name, parameters, sql("SELECT * FROM query($bound)", bound=bound))
+
+
+def _catalog_macro() -> str:
+    rows = [
+        (
+            function.name,
+            "table" if isinstance(function, TableFunction) else "scalar",
+            signature(function),
+            function.description,
+            function.returns,
+            function.example,
+        )
+        for function in FUNCTIONS
+    ]
+    names = ["name", "kind", "signature", "description", "returns", "example"]
+    listing = exp.values(rows, alias="functions", columns=[identifier(name) for name in names])
+    return _macro("dbmine_functions", [], exp.select("*").from_(listing))

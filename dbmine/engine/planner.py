@@ -1,0 +1,134 @@
+"""Bind time: from a macro call to the SQL that runs it.
+
+A macro asks `bind` for SQL. That SQL first shows the tables' types to `note_types`, in a branch that never runs,
+and then asks `plan` for the real query. DuckDB binds both in that order on one thread.
+"""
+
+import json
+import re
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sqlglot import exp
+
+from dbmine.engine import query
+from dbmine.engine.types import columns_of
+from dbmine.errors import MiningError, show
+from dbmine.features.schema import Schema, folded
+from dbmine.functions.catalog import TABLE_FUNCTIONS
+from dbmine.functions.declaration import Plan
+from dbmine.syntax import Node, array, call, column, identifier, literal, render, sql
+
+_NAME_PART = r'"(?:[^"]|"")+"|[^."/\\]+'
+_QUALIFIED_NAME = re.compile(rf"(?:{_NAME_PART})(?:\.(?:{_NAME_PART})){{0,2}}")
+_noted = threading.local()
+
+
+class Call(NamedTuple):
+    """All that a plan depends on. It travels in the SQL, so a prepared statement needs no state here."""
+
+    function: str
+    arguments: str
+    """JSON, by parameter name."""
+    row_types: tuple[str, ...]
+
+    def to_text(self) -> str:
+        return json.dumps(self)
+
+    @classmethod
+    def from_text(cls, text: str) -> "Call":
+        function, arguments, row_types = json.loads(text)
+        return cls(function, arguments, tuple(row_types))
+
+
+def bind(function: str, arguments: str) -> str:
+    return _sql_or_error(function, lambda: _binding_sql(function, arguments))
+
+
+def note_types(row_types: list[str]) -> str:
+    _noted.row_types = tuple(row_types)
+    return '"BOOLEAN"'
+
+
+def plan(function: str, arguments: str) -> str:
+    row_types = vars(_noted).pop("row_types")
+    return _sql_or_error(function, lambda: _running_sql(Call(function, arguments, row_types)))
+
+
+@lru_cache(maxsize=64)
+def plan_of(planned: Call) -> Plan:
+    arguments = _checked(planned.function, planned.arguments)
+    for table, row_type in zip(TABLE_FUNCTIONS[planned.function].tables, planned.row_types, strict=True):
+        arguments[table] = Schema(arguments[table], columns_of(row_type))
+    return TABLE_FUNCTIONS[planned.function].plan(arguments)
+
+
+def _sql_or_error(function: str, write: Callable[[], str]) -> str:
+    try:
+        return write()
+    except MiningError as error:
+        return render(sql("SELECT * FROM query(error($message))", message=literal(f"{function}: {error}")))
+
+
+def _checked(function: str, arguments: str) -> dict[str, Any]:
+    given = json.loads(arguments)
+    return {parameter.name: parameter.check(given[parameter.name]) for parameter in TABLE_FUNCTIONS[function].parameters}
+
+
+def _sources(function: str, arguments: dict[str, Any]) -> dict[str, str]:
+    """The CTE that stands for each table parameter. A table given twice has one, so that it is read once."""
+    first: dict[str, str] = {}
+    tables = TABLE_FUNCTIONS[function].tables
+    return {table: first.setdefault(arguments[table], f"__dbmine_{table}") for table in tables}
+
+
+@lru_cache(maxsize=64)
+def _binding_sql(function: str, arguments: str) -> str:
+    checked = _checked(function, arguments)
+    sources = _sources(function, checked)
+    probe = sql(
+        "SELECT from_json('null', dbmine_note_types($types)) AS __dbmine_probe WHERE false",
+        types=array(call("typeof", column(source)) for source in sources.values()),
+    )
+    assert isinstance(probe, exp.Select)
+    tables = {source: _table(checked[table]) for table, source in sources.items()}
+    first, *others = tables
+    probe = probe.from_(first)
+    for other in others:
+        probe = probe.join(other, join_type="cross")
+    body = sql(
+        "SELECT * EXCLUDE (__dbmine_probe) FROM ($probe UNION ALL BY NAME SELECT * FROM query($plan))",
+        probe=probe,
+        plan=call("dbmine_plan", literal(function), literal(arguments)),
+    )
+    steps = [query.step(source, exp.select("*").from_(table), materialized=False) for source, table in tables.items()]
+    return render(query.with_steps(body, steps))
+
+
+@lru_cache(maxsize=64)
+def _running_sql(planned: Call) -> str:
+    arguments = _checked(planned.function, planned.arguments)
+    made = plan_of(planned)
+    prefix = arguments.get("prefix", "")
+    taken = list(made.keys)
+    if made.extends:
+        row_type = planned.row_types[TABLE_FUNCTIONS[planned.function].tables.index(made.extends)]
+        taken += [existing.name for existing in columns_of(row_type)]
+    new_names = {folded(prefix + name) for name in made.columns}
+    for name in taken:
+        if folded(name) in new_names:
+            raise MiningError(
+                f"the table already has a column named {show(name)}. "
+                f"Give the new columns other names with prefix := {show(prefix + 'new_')}."
+            )
+    return render(query.build(made, planned.to_text(), _sources(planned.function, arguments), prefix))
+
+
+def _table(name: str) -> Node:
+    """Up to three identifiers. Anything else is one, which DuckDB tries as a file's path."""
+    parts = [name]
+    if _QUALIFIED_NAME.fullmatch(name):
+        parts = [part[1:-1].replace('""', '"') if part[0] == '"' else part for part in re.findall(_NAME_PART, name)]
+    return exp.Table(**dict(zip(("this", "db", "catalog"), map(identifier, reversed(parts)), strict=False)))

@@ -1,0 +1,181 @@
+"""Features as points in a Euclidean space: missing values, scaling, weights and categories."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dbmine.compute.jit import kernel
+from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError, show
+from dbmine.features import statistics
+from dbmine.features.matrix import keep_seen_categories
+from dbmine.features.selection import Feature
+
+Array = np.ndarray
+
+MAX_CATEGORIES = 1000
+
+# A slot makes one coordinate from one column. Its MATCH is a category's code, or one of the negative values.
+COLUMN, MATCH, ORIGIN, FACTOR, FILL = range(5)
+_NUMBER, _IS_MISSING, _IS_UNSEEN = -1.0, -2.0, -3.0
+_ONE_MODEL = np.zeros(0, np.int32)
+
+
+class Encoded(NamedTuple):
+    """How one feature becomes coordinates: `(x - origin) * factor`, or `factor` on its category's own axis."""
+
+    feature: Feature
+    origin: float
+    factor: float
+    fill: float | None
+    """What a missing number counts as, above `origin`. None if a row that lacks this feature gets no point."""
+    missing_category: bool
+
+    def axes(self) -> list[str]:
+        name = self.feature.name
+        if self.feature.type != "category":
+            return [name]
+        return [f"{name}={value}" for value in (*self.feature.categories, *["NULL"] * self.missing_category)]
+
+    def slots(self, column: int, codes: Sequence[int]) -> list[tuple[float, ...]]:
+        """`codes` are what the column holds for the feature's categories."""
+        matches = [*codes, *[_IS_MISSING] * self.missing_category] if self.feature.type == "category" else [_NUMBER]
+        return [(column, match, self.origin, self.factor, _or_nan(self.fill)) for match in matches]
+
+    def unseen_slot(self, column: int) -> tuple[float, ...]:
+        """When scoring, follows a category's slots: a new value is as far from a centre as any other mismatch."""
+        return (column, _IS_UNSEEN, 0.0, self.factor, _or_nan(self.fill))
+
+    def to_json(self) -> dict[str, Any]:
+        return self.feature.to_json() | dict(zip(self._fields[1:], self[1:], strict=True))
+
+
+def _or_nan(value: float | None) -> float:
+    return np.nan if value is None else value
+
+
+class Space(NamedTuple):
+    points: Array
+    """float64[rows used, axes], from 0 up."""
+    extents: Array
+    """The largest value on each axis."""
+    used: Array | slice
+    encoding: list[Encoded]
+
+
+def fit_space(
+    values: Array,
+    features: Sequence[Feature],
+    scale: str,
+    weights: Mapping[int, float],
+    missing: str | None,
+    workers: Workers,
+) -> Space:
+    """Overwrites `values`. Coordinates start at each feature's minimum, which takes any large offset away exactly."""
+    used: Array | slice = slice(None)
+    found = statistics.survey(values, workers)
+    if missing != "impute" and found.known.min() < len(values):
+        used = np.flatnonzero(~np.isnan(values).any(axis=1))
+        _refuse_missing(features, len(values) - found.known, len(values) - len(used), len(values), missing)
+        values = values[used]
+        found = statistics.survey(values, workers)
+    nominal = np.array([feature.type == "category" for feature in features])
+    factors, means = _factors(values, features, found, nominal, scale, missing == "impute", workers)
+    for place, weight in weights.items():
+        factors[place] *= weight**0.5
+
+    encoding, slots, extents = [], [], []
+    settings = zip(features, found.low.tolist(), found.span.tolist(), factors.tolist(), means.tolist(), strict=True)
+    for place, (feature, low, span, factor, mean) in enumerate(settings):
+        if feature.type == "category":
+            feature, low, span, mean = _seen_categories(values[:, place], feature), 0.0, 1.0, 0.0
+        lacking = feature.type == "category" and bool(found.known[place] < len(values))
+        encoding.append(Encoded(feature, low, factor, mean if missing == "impute" else None, lacking))
+        slots += encoding[-1].slots(place, range(len(feature.categories)))
+        extents += [span * factor] * (len(slots) - len(extents))
+    if not 1e-140 < (max(extents, default=0) or 1) < 1e140:
+        raise MiningError("the features' range can't be squared in a DOUBLE. Use scale := 'zscore', or other weights.")
+
+    points = np.empty((len(values), len(slots))) if nominal.any() else values
+    table, bounds = np.array(slots, np.float64).reshape(-1, 5), np.array([0, len(slots)])
+    workers.map(lambda block: encode(values, _ONE_MODEL, bounds, table, points, *block), workers.blocks(*points.shape))
+    return Space(points, np.array(extents), used, encoding)
+
+
+def _refuse_missing(features: Sequence[Feature], lacking: Array, lost: int, rows: int, missing: str | None) -> None:
+    if missing == "error" or (missing is None and lost > max(rows / 10, 20)):
+        columns = ", ".join(f"{show(features[place].name)} ({lacking[place]:,})" for place in np.flatnonzero(lacking))
+        raise MiningError(
+            f"{lost:,} of {rows:,} rows ({lost / rows:.0%}) have missing values, in {columns}. Choose missing := 'skip' "
+            "to leave those rows out or missing := 'impute' to fill them in, or drop columns with exclude := [...]."
+        )
+
+
+def _seen_categories(values: Array, feature: Feature) -> Feature:
+    feature = keep_seen_categories(values, feature)
+    if len(feature.categories) > MAX_CATEGORIES:
+        raise MiningError(
+            f"the feature {show(feature.name)} has {len(feature.categories):,} categories, and the limit is "
+            f"{MAX_CATEGORIES:,}. Merge the rare ones, or leave it out."
+        )
+    return feature
+
+
+def _factors(
+    values: Array,
+    features: Sequence[Feature],
+    found: statistics.Survey,
+    nominal: Array,
+    scale: str,
+    wants_means: bool,
+    workers: Workers,
+) -> tuple[Array, Array]:
+    """Each feature's factor, and its mean above its minimum if that was needed."""
+    widest = found.span.argmax()
+    if found.span[widest] == np.inf:
+        raise MiningError(f"the range of {show(features[widest].name)} is too wide for a DOUBLE.")
+    means = deviations = np.zeros(len(features))
+    if wants_means or nominal.any() or scale in ("zscore", "robust"):
+        means = statistics.means_above_low(values, found, workers)
+        deviations = statistics.deviations(values, found, means, workers)
+    if scale == "none":
+        spreads = np.array([len(each.categories) - 1.0 if each.type == "ordinal" else 1.0 for each in features])
+    elif scale == "robust":
+        spreads = deviations.copy()  # Kept where most values are equal, so that the quartiles meet.
+        for place in np.flatnonzero(found.span):
+            lower, upper = np.nanquantile(values[:, place] - found.low[place], [0.25, 0.75])
+            spreads[place] = upper - lower or spreads[place]
+    else:
+        spreads = deviations if scale == "zscore" else found.span
+    factors = (spreads > 1e-300) / np.maximum(spreads, 1e-300)
+    if nominal.any():
+        # Two rows differ by twice the variance on a number, squared, and by twice factor² on a mismatch.
+        scaled = (deviations * factors)[~nominal & (deviations > 0)]
+        factors[nominal] = np.sqrt(np.mean(scaled**2)) if len(scaled) and scale != "zscore" else 1.0
+    return factors, means
+
+
+@kernel
+def encode(values: Array, models: Array, bounds: Array, slots: Array, points: Array, start: int, stop: int) -> None:
+    """Fill `points` by each row's model, whose slots are bounds[model] to bounds[model + 1]. NaN marks a gap."""
+    for row in range(np.uint64(start), np.uint64(stop)):
+        model = models[row] if len(models) else 0
+        if model < 0:
+            continue
+        first, matched = np.uint64(bounds[model]), -1.0
+        for axis in range(np.uint64(bounds[model + 1]) - first):
+            slot = first + axis
+            column, match, fill = slots[slot, COLUMN], slots[slot, MATCH], slots[slot, FILL]
+            value = values[row, np.uint32(column)]
+            if match == _NUMBER:
+                value = value - slots[slot, ORIGIN] if value == value else fill
+            elif value != value and fill != fill:
+                pass
+            elif match == _IS_UNSEEN:
+                value = 0.0 if matched == column else 1.0
+            elif (value == match and match >= 0) or (value != value and match == _IS_MISSING):
+                value, matched = 1.0, column
+            else:
+                value = 0.0
+            points[row, axis] = value * slots[slot, FACTOR]

@@ -1,0 +1,116 @@
+"""Feature columns as one matrix of doubles: NaN is missing, and a category or level is its index."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError, show, show_all
+from dbmine.features.keys import MISSING, factorize, key_sql, used_codes
+from dbmine.features.schema import Column
+from dbmine.features.selection import CATEGORICAL, Feature, Selection
+from dbmine.features.table import Table
+from dbmine.syntax import Node, cast, sql
+
+UNSEEN = -1.0
+"""A category that the model's features don't list."""
+
+Blame = Callable[[int, str], MiningError]
+
+
+def feature_fields(columns: Sequence[Column]) -> dict[str, Node]:
+    return {_field(column): _feature_sql(column) for column in columns}
+
+
+def _field(column: Column) -> str:
+    return f"feature {column.name}"
+
+
+def _feature_sql(column: Column) -> Node:
+    if column.kind in CATEGORICAL:
+        return key_sql(column)
+    if column.type.startswith(("DATE", "TIMESTAMP")):
+        # epoch() gives NULL for infinity, which must be refused and not taken for missing.
+        return sql("CASE WHEN isinf($time) THEN CAST('inf' AS DOUBLE) ELSE epoch($time) END", time=column.sql)
+    if column.kind == "time":
+        return sql("epoch($time)", time=column.sql)
+    return column.sql if column.kind == "integer" or column.type in ("FLOAT", "DOUBLE") else cast(column.sql, "DOUBLE")
+
+
+def read_training_matrix(
+    table: Table, selection: Selection, order: Literal["C", "F"], blame: Blame, workers: Workers
+) -> tuple[np.ndarray, list[Feature]]:
+    """The matrix, and the features with the categories of text columns filled in. It empties the table."""
+    columns, features = selection.columns, selection.features
+    matrix = np.empty((table.rows, len(columns)), order=order)
+    starts = [0, *accumulate(map(len, table.column(_field(columns[0]))))]
+    completed = list(features)
+    found: dict[int, np.ndarray] = {}
+    for place, (column, feature) in enumerate(zip(columns, features, strict=True)):
+        if column.kind == "text" and feature.type == "category":
+            found[place], values = factorize(table.pop(_field(column)), workers)
+            completed[place] = replace(feature, categories=tuple(values.to_pylist()))
+    readers = {
+        place: ColumnReader(column, features[place]) for place, column in enumerate(columns) if place not in found
+    }
+
+    def fill(index: int) -> None:
+        start, stop = starts[index : index + 2]
+        for place, reader in readers.items():
+            chunk = table.slabs[index].pop(reader.field)
+            matrix[start:stop, place] = reader.read(chunk, lambda row, message: blame(start + row, message))
+        for place, codes in found.items():
+            matrix[start:stop, place] = np.where(codes[start:stop] == MISSING, np.nan, codes[start:stop])
+
+    workers.map(fill, range(len(table.slabs)))
+    return matrix, completed
+
+
+class ColumnReader:
+    """Reads a fed column as the values of a feature whose categories are known."""
+
+    def __init__(self, column: Column, feature: Feature) -> None:
+        if feature.is_labelled != (column.kind in CATEGORICAL) or (
+            feature.type in ("date", "timestamp") and column.kind != "time"
+        ):
+            wanted = "text" if feature.is_labelled else f"a {feature.type}"
+            raise MiningError(f"the model takes {show(feature.name)} as {wanted}, but it is {column.type}. Cast it.")
+        self.field = _field(column)
+        self._feature = feature
+        self._labels = column.labels
+        self._places = {category: float(place) for place, category in enumerate(feature.categories)}
+        self._label_places = self._lookup(column.labels)
+
+    def read(self, chunk: pa.Array, blame: Blame) -> np.ndarray:
+        name = show(self._feature.name)
+        if not self._feature.is_labelled:
+            values = chunk.to_numpy(zero_copy_only=False)
+            if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
+                raise blame(int(infinite.argmax()), f"the feature {name} holds infinity. Filter it out, or make it NULL.")
+            return values
+        labels, places = self._labels, self._label_places
+        if not labels:
+            encoded = pc.dictionary_encode(chunk)
+            chunk, labels = encoded.indices, encoded.dictionary.to_pylist()
+            places = self._lookup(labels)
+        values = places[chunk.fill_null(len(labels)).to_numpy()]
+        if self._feature.type == "ordinal" and (unseen := values == UNSEEN).any():
+            row = int(unseen.argmax())
+            value, levels = show(labels[chunk[row].as_py()]), show_all(self._feature.categories)
+            raise blame(row, f"{name} holds {value}, which is not among its ordinal levels: {levels}.")
+        return values
+
+    def _lookup(self, labels: Sequence[str]) -> np.ndarray:
+        return np.array([self._places.get(label, UNSEEN) for label in labels] + [np.nan])
+
+
+def keep_seen_categories(values: np.ndarray, feature: Feature) -> Feature:
+    """Renumber one column of a group's matrix in place, so that its feature lists only what the group holds."""
+    known = ~np.isnan(values)
+    used, values[known] = used_codes(values[known].astype(np.int64))
+    return Feature(feature.name, feature.type, tuple(feature.categories[code] for code in used.tolist()))

@@ -1,0 +1,113 @@
+"""Which columns are features."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from dbmine.errors import MiningError, show, show_all
+from dbmine.features.schema import Column, Kind, Schema, folded
+
+Setting = TypeVar("Setting")
+
+NUMERIC: tuple[Kind, ...] = ("integer", "real")
+CATEGORICAL: tuple[Kind, ...] = ("boolean", "text", "enum")
+FEATURE_KINDS: tuple[Kind, ...] = (*NUMERIC, *CATEGORICAL, "time")
+
+_KEY = re.compile(r"(?i:t?id|.*[_ ]id)|.*[a-z0-9]I[dD]")
+_RESULT = re.compile(r"(?i)cluster(_.*)?|prediction|probabilit(y|ies)|split|fold")
+# Under `prefix :=` results are known by their first two columns, which also clears everyday words like "reason".
+_RESULT_SETS = (("cluster", "cluster_distance"), ("prediction", "probability", "probabilities", "reason", "score"))
+
+FeatureType = Literal["number", "float", "date", "timestamp", "category", "ordinal"]
+_MEASURED: dict[str, FeatureType] = {"FLOAT": "float", "DATE": "date"}
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    type: FeatureType
+    """The first four are numbers (times in seconds), and differ only in how they print."""
+    categories: tuple[str, ...] = ()
+    """An ordinal's levels, or a category's values. Those of a text column are known once it is read."""
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.type in ("category", "ordinal")
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, "type": self.type} | ({"categories": self.categories} if self.is_labelled else {})
+
+
+@dataclass(frozen=True)
+class Selection:
+    columns: list[Column]
+    features: list[Feature]
+    ignored: list[str]
+
+    def per_feature(self, settings: Mapping[str, Setting] | None, argument: str) -> dict[int, Setting]:
+        """An option like `weights := {'income': 2}`, by the features' positions."""
+        places = {folded(feature.name): place for place, feature in enumerate(self.features)}
+        for name in settings or ():
+            if folded(name) not in places:
+                names = show_all(feature.name for feature in self.features)
+                raise MiningError(f"{argument} names {show(name)}, which is not a feature. The features are {names}.")
+        return {places[folded(name)]: setting for name, setting in (settings or {}).items()}
+
+
+def is_key_name(name: str) -> bool:
+    return _KEY.fullmatch(name) is not None
+
+
+def select_features(
+    schema: Schema, arguments: Mapping[str, Any], usable: Collection[Kind], reserved: Sequence[Column]
+) -> Selection:
+    """Apply `features`, `exclude` and `ordinal`. `reserved` are the columns that other arguments name."""
+    levels = {schema.find(name, "ordinal"): order for name, order in (arguments["ordinal"] or {}).items()}
+    excluded = schema.find_all(arguments["exclude"], "exclude")
+    if arguments["features"] is None:
+        results = _result_names(schema)
+        columns = [
+            column
+            for column in schema.without(reserved)
+            if column in levels
+            or (column.kind in usable and not is_key_name(column.name) and column.name.lower() not in results)
+        ]
+    else:
+        columns = schema.find_all(arguments["features"], "features")
+    columns = [column for column in columns if column not in excluded]
+    for column in columns:
+        if column in reserved:
+            raise MiningError(f"features names {show(column.name)}, which another argument already uses.")
+        if column.kind not in FEATURE_KINDS:
+            raise MiningError(
+                f"the feature {show(column.name)} is {column.type}. "
+                "Features are numbers, booleans, text, enums, dates or times: cast it, or leave it out."
+            )
+    if not columns:
+        raise MiningError(f"no column is usable as a feature. Name some with features := [...]. {schema.listing()}")
+    features = [_feature(column, levels.get(column)) for column in columns]
+    selection = Selection(columns, features, [column.name for column in schema.without([*columns, *reserved])])
+    selection.per_feature(arguments["ordinal"], "ordinal")
+    return selection
+
+
+def _feature(column: Column, levels: Sequence[str] | None) -> Feature:
+    if levels is not None:
+        if column.kind not in CATEGORICAL:
+            raise MiningError(f"ordinal orders text, but {show(column.name)} is {column.type}. Cast it to VARCHAR.")
+        return Feature(column.name, "ordinal", tuple(levels))
+    if column.kind in CATEGORICAL:
+        return Feature(column.name, "category", column.labels)
+    otherwise: FeatureType = "timestamp" if column.type.startswith("TIMESTAMP") else "number"
+    return Feature(column.name, _MEASURED.get(column.type, otherwise))
+
+
+def _result_names(schema: Schema) -> set[str]:
+    names = {column.name.lower() for column in schema.columns}
+    results = {name for name in names if _RESULT.fullmatch(name)}
+    for members in _RESULT_SETS:
+        for prefix in (name.removesuffix(members[0]) for name in names if name.endswith(members[0])):
+            if prefix + members[1] in names:
+                results.update(prefix + member for member in members)
+    return results

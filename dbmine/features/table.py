@@ -1,0 +1,53 @@
+"""Rows that arrive from DuckDB in small batches, kept as large slabs."""
+
+import threading
+
+import pyarrow as pa
+
+_SLAB_CELLS = 1 << 20
+
+Slab = dict[str, pa.Array]
+
+
+class Table:
+    """Slabs in no particular order. Algorithms must not depend on it."""
+
+    def __init__(self) -> None:
+        self.slabs: list[Slab] = []
+        self.rows = 0
+        self._pending: list[pa.StructArray] = []
+        self._pending_cells = 0
+        self._lock = threading.Lock()
+
+    def add(self, batch: pa.StructArray) -> None:
+        """Called by DuckDB's threads, once for each batch."""
+        rows = len(batch)
+        with self._lock:
+            self.rows += rows
+            self._pending.append(batch)
+            self._pending_cells += rows * max(8, batch.type.num_fields)
+            full = self._pending_cells >= _SLAB_CELLS
+        if full:
+            self.flush()
+
+    def flush(self) -> None:
+        """Join the waiting batches. Arrow releases the GIL for it, so other threads go on feeding."""
+        with self._lock:
+            batches, self._pending, self._pending_cells = self._pending, [], 0
+        if batches:
+            joined = pa.concat_arrays(batches)
+            self.slabs.append({name: _packed(joined.field(name)) for name in joined.type.names})
+
+    def column(self, field: str) -> list[pa.Array]:
+        return [slab[field] for slab in self.slabs]
+
+    def pop(self, field: str) -> list[pa.Array]:
+        """A column that is needed only once, so that its memory can go."""
+        return [slab.pop(field) for slab in self.slabs]
+
+    def values(self, field: str) -> list:
+        return [value for chunk in self.column(field) for value in chunk.to_pylist()]
+
+
+def _packed(values: pa.Array) -> pa.Array:
+    return values.dictionary_encode() if values.type in (pa.string(), pa.binary()) else values

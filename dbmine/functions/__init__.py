@@ -1,0 +1,1 @@
+"""One declaration for each SQL function: its arguments, checks, columns, description and example."""

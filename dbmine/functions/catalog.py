@@ -1,0 +1,44 @@
+"""Every function that dbmine adds."""
+
+from functools import cache
+from pathlib import Path
+
+from dbmine.errors import show
+from dbmine.functions import clustering, rules, scalars, trees
+from dbmine.functions.declaration import Function, MacroFunction, TableFunction
+
+FUNCTIONS: tuple[Function, ...] = (
+    rules.APRIORI,
+    rules.FREQUENT_ITEMSETS,
+    clustering.KMEANS,
+    clustering.KMEANS_FIT,
+    clustering.CLUSTER_PREDICT,
+    clustering.CLUSTER_CENTERS,
+    trees.TREE_CLASSIFY,
+    trees.TREE_FIT,
+    trees.TREE_PREDICT,
+    trees.TREE_TEXT,
+    scalars.JACCARD,
+    scalars.JACCARD_DISTANCE,
+    scalars.ZSCORE,
+)
+TABLE_FUNCTIONS = {function.name: function for function in FUNCTIONS if isinstance(function, TableFunction)}
+
+
+def signature(function: Function) -> str:
+    if isinstance(function, TableFunction):
+        arguments = ", ".join(
+            parameter.name if parameter.positional else f"{parameter.name} := {show(parameter.default)}"
+            for parameter in function.parameters
+        )
+    else:
+        arguments = function.arguments if isinstance(function, MacroFunction) else "model"
+    return f"{function.name}({arguments})"
+
+
+@cache
+def macro_files() -> dict[str, str]:
+    """The text of sql/macros/, by file stem. A wheel carries that folder inside the package."""
+    package = Path(__file__).parents[1]
+    folder = package / "macros" if (package / "macros").is_dir() else package.parent / "sql" / "macros"
+    return {path.stem: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.sql"))}

@@ -1,0 +1,125 @@
+"""What a function tells the engine. docs/architecture.md walks through adding one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from dbmine.compute.workers import Workers
+from dbmine.features.schema import Column
+from dbmine.features.table import Table
+from dbmine.functions.arguments import TABLE, Parameter
+from dbmine.syntax import Fields, Node, cast, literal, sql
+
+Arguments = Mapping[str, Any]
+"""Checked values by parameter name. A table argument's value is its Schema."""
+
+ROW = "row"
+"""The field of a labelled table's feed that holds each row's position, from 0."""
+
+_ARROW_TYPES = {
+    "VARCHAR": pa.large_string(),
+    "VARCHAR[]": pa.list_(pa.string()),
+    "INTEGER": pa.int32(),
+    "BIGINT": pa.int64(),
+    "DOUBLE": pa.float64(),
+    "BOOLEAN": pa.bool_(),
+}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The struct in which results cross from Python to SQL. DuckDB needs each one declared in advance."""
+
+    name: str
+    fields: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Result:
+    read: Callable[[pa.Array], Sequence[pa.Array]]
+    """From a batch of positions, or of a plan's `scored` fields, to the shape's fields. Threads call it at once."""
+    rows: int | None = None
+    """How many positions there are. None for a result that scores."""
+
+    @classmethod
+    def of(cls, fields: Sequence[pa.Array]) -> "Result":
+        return cls(lambda positions: [values.take(positions) for values in fields], len(fields[0]))
+
+    @classmethod
+    def of_rows(cls, shape: Shape, rows: Sequence[Sequence[Any]]) -> "Result":
+        """For small results."""
+        types = [_ARROW_TYPES[sql_type] for sql_type in shape.fields.values()]
+        return cls.of([pa.array([row[place] for row in rows], kind) for place, kind in enumerate(types)])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One call, as three steps: feed these fields to Python, fit, and make these columns of the result."""
+
+    feeds: Mapping[str, Fields]
+    """For each table parameter that the fit reads, the SQL of its fields."""
+    fit: Callable[[Mapping[str, Table], Workers], Result]
+    shape: Shape
+    columns: Fields
+    """The new columns, as SQL over `result`, a struct of the shape."""
+    keys: Fields = field(default_factory=dict)
+    """Columns that come first and keep the user's own names."""
+    extends: str | None = None
+    """The table parameter whose rows come back with the new columns. Without it the result makes its own rows."""
+    scored: Fields | None = None
+    """Fields of that table to stream through the result. Without them its rows are looked up by position."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function:
+    name: str
+    description: str
+    returns: str
+    example: str
+    """Runs on the tables of `dbmine demo`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFunction(Function):
+    parameters: tuple[Parameter, ...]
+    shapes: tuple[Shape, ...]
+    plan: Callable[[Arguments], Plan]
+
+    @property
+    def tables(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters if parameter.kind is TABLE]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MacroFunction(Function):
+    """Plain SQL, defined in sql/macros/."""
+
+    arguments: str
+    windowed: bool = False
+    """Its body's windows may be replaced by the user's `OVER (...)`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFunction(Function):
+    """A scalar that turns a stored model into text."""
+
+    describe: Callable[[str], str]
+
+
+def result_field(name: str) -> Node:
+    return sql("struct_extract(result, $name)", name=literal(name))
+
+
+def result_fields(*names: str) -> dict[str, Node]:
+    return {name: result_field(name) for name in names}
+
+
+def group_columns(columns: Sequence[Column]) -> dict[str, Node]:
+    """The `group_by` columns in their own types, from a shape's `group` field."""
+    keys = result_field("group")
+    return {
+        column.name: cast(sql("list_extract($keys, $place)", keys=keys, place=literal(place)), column.type)
+        for place, column in enumerate(columns, 1)
+    }

@@ -1,0 +1,79 @@
+"""Itemsets and rules as Arrow lists and text, a batch at a time."""
+
+import numpy as np
+import pyarrow as pa
+
+from dbmine.compute.intrinsics import copy_16_bytes
+from dbmine.compute.jit import kernel
+from dbmine.rules.search import ITEM, PARENT, SIZE
+
+Array = np.ndarray
+Members = tuple[Array, Array]
+"""Offsets, and each itemset's items in ascending order."""
+
+_SEPARATOR = ", "
+_ARROW = np.frombuffer(b"} => {", np.uint8)
+
+
+class Speller:
+    def __init__(self, values: pa.Array, texts: pa.Array) -> None:
+        """Both have an entry for each frequent item."""
+        self._values = values
+        spelled = [(text + _SEPARATOR).encode() for text in texts.to_pylist()]
+        self._starts = np.cumsum([0, *map(len, spelled)])
+        self._letters = np.frombuffer(b"".join(spelled) + bytes(16), np.uint8)
+
+    def lists(self, members: Members) -> pa.Array:
+        return pa.ListArray.from_arrays(members[0], self._values.take(members[1]))
+
+    def rules(self, antecedents: Members, consequents: Members) -> pa.Array:
+        offsets, letters = _rule_text(antecedents, consequents, self._starts, self._letters)
+        return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(letters))
+
+
+@kernel
+def members_of(rows: Array, itemsets: Array) -> Members:
+    offsets = np.zeros(len(itemsets) + 1, np.int32)
+    for index in range(len(itemsets)):
+        offsets[index + 1] = offsets[index] + rows[itemsets[index], SIZE]
+    items = np.empty(offsets[-1], np.int32)
+    for index in range(len(itemsets)):
+        row, start = itemsets[index], offsets[index]
+        for stop in range(start, offsets[index + 1]):
+            item = rows[row, ITEM]
+            row = rows[row, PARENT]
+            for place in range(start, stop):  # An insertion with no branch to mispredict.
+                held = items[np.uint32(place)]
+                items[np.uint32(place)] = min(held, item)
+                item = max(held, item)
+            items[stop] = item
+    return offsets, items
+
+
+@kernel
+def _rule_text(antecedents: Members, consequents: Members, starts: Array, letters: Array) -> tuple[Array, Array]:
+    rules = len(antecedents[0]) - 1
+    room = 4 * rules + 32
+    for _, items in (antecedents, consequents):
+        for item in items:
+            room += starts[item + 1] - starts[item]
+    text = np.empty(room, np.uint8)
+    offsets = np.zeros(rules + 1, np.int64)
+    end = 0
+    for rule in range(rules):
+        text[end] = ord("{")
+        end += 1
+        for side in range(2):
+            bounds, items = consequents if side else antecedents
+            for place in range(bounds[rule], bounds[rule + 1]):
+                item = np.uint32(items[np.uint32(place)])
+                length = starts[item + 1] - starts[item]
+                for step in range(0, length, 16):
+                    copy_16_bytes(text, end + step, letters, starts[item] + step)
+                end += length
+            end -= len(_SEPARATOR)
+            for step in range(len(_ARROW)):
+                text[end + step] = _ARROW[step]
+            end += 1 if side else len(_ARROW)  # The arrow's first letter also closes the rule.
+        offsets[rule + 1] = end
+    return offsets, text

@@ -8,12 +8,9 @@ from dbmine.functions.catalog import FUNCTIONS, macro_files, signature
 from dbmine.functions.declaration import ModelFunction, TableFunction
 from dbmine.syntax import Node, call, cast, column, identifier, literal, render, sql, struct
 
-# The lambda binds the UDF's answer to a name, so that it runs once.
-_MODEL_FUNCTION = """
-list_extract(list_transform(
-    [$answer], LAMBDA answer: CASE WHEN answer.error IS NULL THEN answer.text ELSE error(answer.error) END
-), 1)
-"""
+# The lambda names the UDF's answer, so that it runs once. A failing cast raises the error, since with error() a
+# query could not refer to the result by its alias.
+_MODEL_FUNCTION = "invoke(LAMBDA answer: coalesce(answer.text, CAST(CAST(answer.error AS BOOLEAN) AS VARCHAR)), $answer)"
 
 
 @cache

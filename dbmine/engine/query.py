@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 from sqlglot import exp
 
-from dbmine.functions.declaration import ROW, Plan
+from dbmine.functions.declaration import ROW, Feed, Plan
 from dbmine.syntax import Node, array, call, column, identifier, literal, sql, struct
+
+BLOCK_ROWS = 16384
 
 # The open connections let the job sweep up after those that have closed.
 _JOB = """
@@ -15,7 +17,7 @@ SELECT dbmine_open(
 ) AS handle
 """
 _NUMBERED = "SELECT row_number() OVER () - 1 AS __dbmine_row, * FROM $source"
-_FEED = "(SELECT count(dbmine_feed((SELECT handle + $slot FROM __dbmine_job), $fields)) FROM $source)"
+_FEED = "(SELECT count(dbmine_feed((SELECT handle + $slot FROM __dbmine_job), __dbmine_fields)) FROM ($rows))"
 
 # The fit runs on its own thread while DuckDB waits in short turns, so an interrupt is noticed between two.
 _WAIT = """
@@ -28,11 +30,13 @@ SELECT CASE WHEN fit.error IS NULL THEN fit.handle ELSE error(fit.error) END AS 
 FROM __dbmine_wait WHERE fit.done
 """
 
-# DISTINCT changes no row. It gives the blocks a parallel source, so all threads share the reading of results.
-_POSITIONS = """
-SELECT handle, unnest(range(first, least(first + 8192, size))) AS position
-FROM (SELECT DISTINCT handle, size, unnest(range(0, size, 8192)) AS first FROM __dbmine_fitted)
+# A result's own rows are read a block at a time, since each call has a price and takes the GIL. DISTINCT changes
+# no row, but lets threads share the blocks. Each is padded to a batch of its own, or one call would get them all.
+_BLOCKS = """
+SELECT handle, first, unnest(range(2048)) AS padding
+FROM (SELECT DISTINCT handle, unnest(range(0, size, $block)) AS first FROM __dbmine_fitted)
 """
+_OWN_ROWS = "(SELECT unnest(CASE WHEN padding = 0 THEN $read END) AS __dbmine_result FROM __dbmine_blocks)"
 _RESULT = "SELECT * FROM $read WHERE CASE WHEN $result.error IS NULL THEN true ELSE error($result.error) END"
 
 
@@ -48,7 +52,7 @@ def with_steps(body: Node, steps: list[exp.CTE], *, recursive: bool = False) -> 
 def build(plan: Plan, call_text: str, sources: Mapping[str, str], prefix: str) -> Node:
     """`sources` names the CTE of each table parameter."""
     steps = [step("__dbmine_job", sql(_JOB, call=literal(call_text)), materialized=True)]
-    feeds = {table: dict(fields) for table, fields in plan.feeds.items()}
+    feeds = dict(plan.feeds)
     numbered = plan.extends is not None and plan.scored is None
     if plan.extends and sources[plan.extends] in (sources[table] for table in feeds):
         twice = sources[plan.extends]
@@ -56,11 +60,8 @@ def build(plan: Plan, call_text: str, sources: Mapping[str, str], prefix: str) -
         steps.append(step("__dbmine_kept", kept, materialized=True))
         sources = {table: "__dbmine_kept" if source == twice else source for table, source in sources.items()}
         if numbered:
-            feeds[plan.extends][ROW] = column("__dbmine_row")
-    fed = [
-        sql(_FEED, slot=literal(slot), fields=struct(fields), source=identifier(sources[table]))
-        for slot, (table, fields) in enumerate(feeds.items())
-    ]
+            feeds[plan.extends] = Feed({**feeds[plan.extends].fields, ROW: column("__dbmine_row")})
+    fed = [_feeding(feed, sources[table], slot) for slot, (table, feed) in enumerate(feeds.items())]
     steps.append(step("__dbmine_wait", sql(_WAIT, fed=array(fed))))
     steps.append(step("__dbmine_fitted", sql(_FITTED), materialized=True))
 
@@ -74,15 +75,19 @@ def build(plan: Plan, call_text: str, sources: Mapping[str, str], prefix: str) -
         hidden = [result, rows] if numbered else [result]
         own: list[Node] = [exp.Star(except_=[name.copy() for name in hidden])]
     else:
-        steps.append(step("__dbmine_positions", sql(_POSITIONS)))
-        reading = call(reader, column("handle"), column("position"))
-        read = sql("(SELECT $read AS __dbmine_result FROM __dbmine_positions)", read=reading)
+        steps.append(step("__dbmine_blocks", sql(_BLOCKS, block=literal(BLOCK_ROWS))))
+        read = sql(_OWN_ROWS, read=call(reader, column("handle"), column("first")))
         own = []
 
     columns = {**plan.keys, **{prefix + name: value for name, value in plan.columns.items()}}
     body = sql(_RESULT, read=read, result=result)
     body.set("expressions", own + [_over(result, value).as_(identifier(name)) for name, value in columns.items()])
     return with_steps(body, steps, recursive=True)
+
+
+def _feeding(feed: Feed, source: str, slot: int) -> Node:
+    rows = exp.select(struct(feed.fields).as_("__dbmine_fields")).from_(source).where(*feed.where).group_by(*feed.group_by)
+    return sql(_FEED, slot=literal(slot), rows=rows)
 
 
 def _over(result: Node, value: Node) -> Node:

@@ -45,7 +45,8 @@ def _udfs() -> list[_Udf]:
     shapes = {shape.name: shape for function in TABLE_FUNCTIONS.values() for shape in function.shapes}
     for name, shape in shapes.items():
         fields = "".join(f'"{field}" {sql_type}, ' for field, sql_type in shape.fields.items())
-        listed.append(_Udf(f"read_{name}", udfs.reader(shape), None, f"STRUCT({fields}error VARCHAR)", _BATCHED))
+        returns = f"STRUCT({fields}error VARCHAR)" + ("" if shape.extends_rows else "[]")
+        listed.append(_Udf(f"read_{name}", udfs.reader(shape), None, returns, _BATCHED))
     for function in FUNCTIONS:
         if isinstance(function, ModelFunction):
             answer = "STRUCT(text VARCHAR, error VARCHAR)"

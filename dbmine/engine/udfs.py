@@ -1,6 +1,7 @@
 """Run time: the functions that the steps of `query` call."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ import pyarrow as pa
 
 from dbmine.engine import jobs
 from dbmine.engine.planner import Call, plan_of
+from dbmine.engine.query import BLOCK_ROWS
 from dbmine.errors import MiningError
-from dbmine.functions.declaration import ModelFunction, Shape
+from dbmine.functions.declaration import ModelFunction, Result, Shape
 
 STATUS = "STRUCT(handle BIGINT, done BOOLEAN, size BIGINT, error VARCHAR)"
 _TURN_SECONDS = 0.05
-_FED = pa.Array.from_buffers(pa.bool_(), 1 << 16, [None, pa.py_buffer(np.zeros(1 << 13, np.uint8))])
+_FED = pa.Array.from_buffers(pa.bool_(), BLOCK_ROWS, [None, pa.py_buffer(bytes(BLOCK_ROWS))])
+_NO_ERRORS = pa.nulls(BLOCK_ROWS, pa.string())
 _GONE = "dbmine: the call's state is gone, because its connection closed or went on to another query."
 _CORRELATED = (
     "the table depends on an outer query's row, and a function can't run once for each. "
@@ -65,23 +68,35 @@ def _status(handle: int, *, done: bool = True, size: int | None = 0, error: str 
 
 
 def reader(shape: Shape) -> Callable[[pa.ChunkedArray, pa.ChunkedArray], pa.Array]:
-    names = [*shape.fields, "error"]
+    def beside_rows(handles: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
+        batch = rows.chunk(0)
+        return _read(shape, handles[0].as_py(), len(batch), lambda result: batch)
 
-    def read(handles: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
-        handle, size = handles[0].as_py(), len(rows)
-        job = jobs.find(handle)
-        message = _GONE
-        if job and job.result:
-            try:
-                fields = job.result.read(rows.chunk(0))
-                if job.count_read(size) == job.result.rows:
-                    jobs.drop(handle)
-                return pa.StructArray.from_arrays([*fields, pa.nulls(size, pa.string())], names)
-            except Exception as error:
-                message = jobs.explain(job.function, error)
-        return pa.StructArray.from_arrays([*[pa.nulls(size)] * len(shape.fields), pa.repeat(message, size)], names)
+    def own_rows(handles: pa.ChunkedArray, firsts: pa.ChunkedArray) -> pa.Array:
+        blocks = [_read(shape, handles[0].as_py(), 1, partial(_block, first)) for first in firsts.to_pylist()]
+        offsets = np.cumsum([0, *map(len, blocks)], dtype=np.int32)
+        return pa.ListArray.from_arrays(offsets, blocks[0] if len(blocks) == 1 else pa.concat_arrays(blocks))
 
-    return read
+    return beside_rows if shape.extends_rows else own_rows
+
+
+def _block(first: int, result: Result) -> pa.Array:
+    return pa.array(np.arange(first, min(first + BLOCK_ROWS, result.rows or 0)))
+
+
+def _read(shape: Shape, handle: int, rows_on_error: int, wanted: Callable[[Result], pa.Array]) -> pa.Array:
+    job, message, names = jobs.find(handle), _GONE, [*shape.fields, "error"]
+    if job and job.result:
+        try:
+            rows = wanted(job.result)
+            fields = job.result.read(rows)
+            if job.count_read(len(rows)) == job.result.rows:
+                jobs.drop(handle)
+            return pa.StructArray.from_arrays([*fields, _NO_ERRORS.slice(0, len(rows))], names)
+        except Exception as error:
+            message = jobs.explain(job.function, error)
+    nulls = [pa.nulls(rows_on_error)] * len(shape.fields)
+    return pa.StructArray.from_arrays([*nulls, pa.repeat(message, rows_on_error)], names)
 
 
 def describer(function: ModelFunction) -> Callable[[str], dict[str, str | None]]:

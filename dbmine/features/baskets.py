@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.features.groups import Groups, group_fields
-from dbmine.features.keys import factorize, key_sql, key_text, pair_up
+from dbmine.features.keys import comparable, factorize, key_sql, key_text, pair_up
 from dbmine.features.schema import Column, Schema
 from dbmine.features.table import Table
-from dbmine.syntax import Node, cast, column, sql
+from dbmine.syntax import Fields, Node, call, cast, column, sql
 
 _BASKET_WORD = re.compile(
     r"^t?id$|order|basket|trans|txn|invoice|receipt|cart(?!on)|session|visit|ticket|bill|customer|user", re.I
@@ -35,15 +35,27 @@ class BasketColumns:
     def item(self) -> Column:
         return self.items.children[0] if self.items.kind == "list" else self.items
 
-    def fields(self) -> dict[str, Node]:
-        items = key_sql(self.items)
+    @property
+    def by_item(self) -> bool:
+        """Whether DuckDB lists each item's baskets, and not each basket's items. That way it hashes the text."""
+        has_numbered_baskets = [part.kind for part in self.tid] == ["integer"] and not self.groups
+        return has_numbered_baskets and self.items.kind not in ("list", "integer", "enum")
+
+    def query(self) -> tuple[Fields, list[Node], list[Node]]:
+        """Fields, conditions and grouping. Lists cross to Python several times faster than single rows."""
+        tid, item = [comparable(part) for part in self.tid], comparable(self.items)
+        conditions = [sql("$part IS NOT NULL", part=part) for part in tid]
+        if self.by_item:
+            return {"item": key_sql(self.items, item), "list": call("list", key_sql(self.tid[0]))}, conditions, [item]
+        items = call("list", key_sql(self.items))
         if self.items.kind == "list":
             items = cast(self.items.sql, f"{self.item.type}[]")
             if self.item.type not in ("INTEGER", "BIGINT", "VARCHAR"):
                 each = key_sql(self.item, column("__dbmine_item"))
                 items = sql("list_transform($items, LAMBDA __dbmine_item: $each)", items=items, each=each)
-        tids = {f"tid{index}": key_sql(part) for index, part in enumerate(self.tid)}
-        return {**tids, "item": items, **group_fields(self.groups)}
+            items = call("flatten", call("list", items)) if tid else items
+        groups = group_fields(self.groups)
+        return {"list": items, **groups}, conditions, [*tid, *groups.values()] if tid else []
 
 
 def find_baskets(schema: Schema, arguments: Mapping[str, Any]) -> BasketColumns:
@@ -85,7 +97,7 @@ def _basketness(candidate: Column) -> int:
 
 
 class Baskets:
-    """Rows of (basket, item) codes. Groups share neither, so one search mines them all.
+    """Lists of codes. Groups share no item code, so one search mines them all.
 
     Item codes ascend by group, and then by the item's value.
     """
@@ -93,33 +105,37 @@ class Baskets:
     def __init__(self, table: Table, columns: BasketColumns, workers: Workers) -> None:
         self.groups = Groups(table, columns.groups, workers)
         self._item = columns.item
-        baskets = None if columns.tid else np.arange(table.rows, dtype=np.int32)
-        for index in range(len(columns.tid)):
-            part = factorize(table.pop(f"tid{index}"), workers, ordered=False)
-            if index or columns.groups:
-                part = pair_up(self.groups.codes if baskets is None else baskets, part, workers, ordered=False)
-            baskets = part.codes
-        assert baskets is not None
-        chunks, groups = table.pop("item"), self.groups.codes
-        if columns.items.kind == "list" and chunks:
-            lengths = np.concatenate([pc.list_value_length(chunk).fill_null(0).to_numpy() for chunk in chunks])
-            chunks, baskets = [chunk.flatten() for chunk in chunks], np.repeat(baskets, lengths)
-            groups = np.repeat(groups, lengths) if columns.groups else groups
-        items = factorize(chunks, workers)
-        self._values = items.values
-        self._pairs = np.arange(len(items.values))
-        if columns.groups:
-            items = pair_up(groups, items, workers)
-            self._pairs = items.values.to_numpy()
-        self._rows = [baskets, items.codes]
+        lists = table.pop("list")
+        lengths = [pc.list_value_length(chunk).fill_null(0).to_numpy() for chunk in lists]
+        offsets = np.cumsum(np.concatenate([[0], *lengths]))
+        members = [piece for chunk in lists for piece in _pieces(chunk.flatten())]
+        del lists
+        if columns.by_item:
+            items, codes = factorize(table.pop("item"), workers), factorize(members, workers, ordered=False).codes
+            self._lists = [offsets, codes, items.codes]
+            self._values, self._pairs = items.values, np.arange(len(items.values))
+        else:
+            items = factorize(members, workers)
+            self._values, self._pairs = items.values, np.arange(len(items.values))
+            if columns.groups:
+                items = pair_up(np.repeat(self.groups.codes, np.diff(offsets)), items, workers)
+                self._pairs = items.values.to_numpy()
+            self._lists = [offsets, items.codes, None]
         self.group_of_item = (self._pairs // max(1, len(self._values))).astype(np.int32)
 
-    def pop_rows(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's basket and item, negative if missing. Handed over, so that their memory can go."""
-        return self._rows.pop(0), self._rows.pop()
+    def pop_lists(self) -> list[Any]:
+        """Offsets, members, and for lists of baskets the item of each. Handed over, so that their memory can go."""
+        lists, self._lists = self._lists, []
+        return lists
 
     def item_values(self, items: np.ndarray) -> pa.Array:
         return self._values.take(self._pairs[items] % max(1, len(self._values)))
 
     def item_texts(self, items: np.ndarray) -> pa.Array:
         return key_text(self._item, self.item_values(items))
+
+
+def _pieces(values: pa.Array) -> list[pa.Array]:
+    """Small enough for threads to share. Pieces of coded text would each repeat its dictionary."""
+    size = len(values) + 1 if pa.types.is_dictionary(values.type) else 1 << 19
+    return [values[start : start + size] for start in range(0, len(values), size)]

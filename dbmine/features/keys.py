@@ -25,7 +25,7 @@ class Coded(NamedTuple):
 
 
 def key_sql(column: Column, value: Node | None = None) -> Node:
-    value = value or column.sql
+    value = value or comparable(column)
     if column.kind == "enum":
         return cast(call("enum_code", value), "INTEGER")
     if column.kind == "boolean" or column.type in ("TINYINT", "SMALLINT", "UTINYINT", "USMALLINT"):
@@ -34,6 +34,11 @@ def key_sql(column: Column, value: Node | None = None) -> Node:
         return value
     value = without_nan(column, value)
     return sql("hex($key) || ' ' || CAST($value AS VARCHAR)", key=sort_key(value), value=value)
+
+
+def comparable(column: Column) -> Node:
+    """The column as SQL must group it to agree with Python: text by its bytes, whatever its collation."""
+    return sql('($text COLLATE "binary")', text=column.sql) if column.kind == "text" else without_nan(column, column.sql)
 
 
 def without_nan(column: Column, value: Node) -> Node:

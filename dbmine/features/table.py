@@ -4,7 +4,7 @@ import threading
 
 import pyarrow as pa
 
-_SLAB_CELLS = 1 << 20
+_SLAB_BYTES = 1 << 23
 
 Slab = dict[str, pa.Array]
 
@@ -16,26 +16,26 @@ class Table:
         self.slabs: list[Slab] = []
         self.rows = 0
         self._pending: list[pa.StructArray] = []
-        self._pending_cells = 0
+        self._pending_bytes = 0
         self._lock = threading.Lock()
 
     def add(self, batch: pa.StructArray) -> None:
         """Called by DuckDB's threads, once for each batch."""
-        rows = len(batch)
+        rows, size = len(batch), batch.get_total_buffer_size()
         with self._lock:
             self.rows += rows
             self._pending.append(batch)
-            self._pending_cells += rows * max(8, batch.type.num_fields)
-            full = self._pending_cells >= _SLAB_CELLS
+            self._pending_bytes += size
+            full = self._pending_bytes >= _SLAB_BYTES
         if full:
             self.flush()
 
     def flush(self) -> None:
         """Join the waiting batches. Arrow releases the GIL for it, so other threads go on feeding."""
         with self._lock:
-            batches, self._pending, self._pending_cells = self._pending, [], 0
+            batches, self._pending, self._pending_bytes = self._pending, [], 0
         if batches:
-            joined = pa.concat_arrays(batches)
+            joined = pa.concat_arrays(batches) if len(batches) > 1 else batches[0]
             self.slabs.append({name: _packed(joined.field(name)) for name in joined.type.names})
 
     def column(self, field: str) -> list[pa.Array]:
@@ -50,4 +50,7 @@ class Table:
 
 
 def _packed(values: pa.Array) -> pa.Array:
+    """Text is kept as codes, which are smaller, and are what it would be turned into later."""
+    if values.type == pa.list_(pa.string()):
+        return pa.ListArray.from_arrays(values.offsets, _packed(values.values), mask=values.is_null())
     return values.dictionary_encode() if values.type in (pa.string(), pa.binary()) else values

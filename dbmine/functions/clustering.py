@@ -26,7 +26,7 @@ from dbmine.functions.arguments import (
     required,
     whole,
 )
-from dbmine.functions.declaration import ROW, Arguments, Plan, Result, Shape, TableFunction, result_fields
+from dbmine.functions.declaration import ROW, Arguments, Feed, Plan, Result, Shape, TableFunction, result_fields
 from dbmine.functions.models import (
     MODEL_COLUMNS,
     MODELS,
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 Output = TypeVar("Output")
 
-_LABELS = Shape("clusters", {"cluster": "INTEGER", "cluster_distance": "DOUBLE"})
+_LABELS = Shape("clusters", {"cluster": "INTEGER", "cluster_distance": "DOUBLE"}, extends_rows=True)
 _MODEL = model_shape("kmeans", k="INTEGER", iterations="INTEGER", converged="BOOLEAN", sse="DOUBLE")
 _CENTERS = Shape(
     "centers", {"group": "VARCHAR[]", "cluster": "INTEGER", "size": "BIGINT", "feature": "VARCHAR", "center": "DOUBLE"}
@@ -104,7 +104,7 @@ class _Kmeans:
         self.groups = arguments["tbl"].find_all(arguments["group_by"], "group_by")
         self.selection = select_features(arguments["tbl"], arguments, NUMERIC, self.groups)
         self._weights = self.selection.per_feature(arguments["weights"], "weights")
-        self.feeds = {"tbl": feature_fields(self.selection.columns) | group_fields(self.groups)}
+        self.feeds = {"tbl": Feed(feature_fields(self.selection.columns) | group_fields(self.groups))}
         if isinstance(arguments["init"], list) and len(arguments["init"]) != arguments["k"]:
             raise MiningError(f"init must list k = {arguments['k']} centres, but lists {len(arguments['init'])}.")
 
@@ -200,7 +200,7 @@ def _plan_predict(arguments: Arguments) -> Plan:
 
     columns = result_fields(*_LABELS.fields) | {"cluster_probability": cast(literal(None), "DOUBLE")}
     scored = stored.scored_fields(arguments["tbl"])
-    return Plan({"models": stored.fields()}, fit, _LABELS, columns, extends="tbl", scored=scored)
+    return Plan(stored.feeds(), fit, _LABELS, columns, extends="tbl", scored=scored)
 
 
 def _plan_centers(arguments: Arguments) -> Plan:
@@ -221,7 +221,7 @@ def _plan_centers(arguments: Arguments) -> Plan:
         return Result.of_rows(_CENTERS, rows)
 
     columns = result_fields("cluster", "size", "feature", "center")
-    return Plan({"models": {"model": stored.model, "group": group}}, fit, _CENTERS, columns, keys=group_key(stored.lookup.keys))
+    return Plan({"models": Feed({"model": stored.model, "group": group})}, fit, _CENTERS, columns, keys=group_key(stored.lookup.keys))
 
 
 KMEANS = TableFunction(

@@ -34,6 +34,17 @@ class Shape:
 
     name: str
     fields: Mapping[str, str]
+    extends_rows: bool = False
+    """Whether it goes beside each row of a table, or makes rows of its own."""
+
+
+@dataclass(frozen=True)
+class Feed:
+    """What a fit reads of a table: `SELECT fields FROM table WHERE where GROUP BY group_by`."""
+
+    fields: Fields
+    where: Sequence[Node] = ()
+    group_by: Sequence[Node] = ()
 
 
 @dataclass(frozen=True)
@@ -58,8 +69,8 @@ class Result:
 class Plan:
     """One call, as three steps: feed these fields to Python, fit, and make these columns of the result."""
 
-    feeds: Mapping[str, Fields]
-    """For each table parameter that the fit reads, the SQL of its fields."""
+    feeds: Mapping[str, Feed]
+    """By table parameter."""
     fit: Callable[[Mapping[str, Table], Workers], Result]
     shape: Shape
     columns: Fields
@@ -67,7 +78,7 @@ class Plan:
     keys: Fields = field(default_factory=dict)
     """Columns that come first and keep the user's own names."""
     extends: str | None = None
-    """The table parameter whose rows come back with the new columns. Without it the result makes its own rows."""
+    """The table parameter whose rows come back with the new columns, for a shape that extends rows."""
     scored: Fields | None = None
     """Fields of that table to stream through the result. Without them its rows are looked up by position."""
 

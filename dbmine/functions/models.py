@@ -14,7 +14,7 @@ from dbmine.features.schema import Column, Schema
 from dbmine.features.selection import FEATURE_KINDS, Selection
 from dbmine.features.table import Table
 from dbmine.functions.arguments import TABLE, required
-from dbmine.functions.declaration import Result, Shape, group_columns, result_field, result_fields
+from dbmine.functions.declaration import Feed, Result, Shape, group_columns, result_field, result_fields
 from dbmine.syntax import Fields, Node, array, cast, literal, sql, struct
 
 Model = TypeVar("Model")
@@ -110,8 +110,8 @@ class StoredModels:
         self.lookup = GroupLookup(key.children if key else ())
         self.key_values = [sql("struct_extract(group_key, $name)", name=literal(part.name)) for part in self.lookup.keys]
 
-    def fields(self) -> Fields:
-        return {"model": self.model, **self.lookup.fields(self.key_values)}
+    def feeds(self) -> dict[str, Feed]:
+        return {"models": Feed({"model": self.model, **self.lookup.fields(self.key_values)})}
 
     def scored_fields(self, schema: Schema) -> Fields:
         """Every column that could be a feature, since only running the query shows which ones the models use."""

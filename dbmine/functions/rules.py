@@ -26,6 +26,7 @@ from dbmine.functions.arguments import (
 )
 from dbmine.functions.declaration import (
     Arguments,
+    Feed,
     Plan,
     Result,
     Shape,
@@ -90,7 +91,7 @@ def _plan(arguments: Arguments, shapes: Mapping[str, Shape], columns: Callable[[
         raise MiningError(f"minsup must be {_MINSUP.kind.wanted}, but is NULL. Or give min_count := instead.")
     source = find_baskets(arguments["tbl"], arguments)
     return Plan(
-        feeds={"tbl": source.fields()},
+        feeds={"tbl": Feed(*source.query())},
         fit=partial(_fit, arguments, source),
         shape=shapes[_carrier(source.item)],
         keys=group_columns(source.groups),
@@ -143,7 +144,7 @@ def _fit(arguments: Arguments, source: BasketColumns, tables: Mapping[str, Table
     max_itemsets = max(max_rows, _MAX_ROWS) if wants_rules else max_rows
     try:
         found = mine(
-            gather(*baskets.pop_rows(), baskets.group_of_item, groups.count),
+            gather(*baskets.pop_lists(), baskets.group_of_item, groups.count),
             arguments["minsup"] or Fraction(0),
             arguments["min_count"] or 1,
             arguments["max_len"] or _UNLIMITED,

@@ -28,6 +28,7 @@ from dbmine.functions.arguments import (
 )
 from dbmine.functions.declaration import (
     Arguments,
+    Feed,
     ModelFunction,
     Plan,
     Result,
@@ -63,6 +64,7 @@ _PREDICTIONS = Shape(
         "probabilities": "DOUBLE[]",
         "reason": "VARCHAR",
     },
+    extends_rows=True,
 )
 _PREDICTED = "The rows of `tbl`, with `prediction`, `probability`, `probabilities`, `reason`"
 
@@ -163,7 +165,7 @@ def _plan_classify(arguments: Arguments) -> Plan:
         keys = lookup.keys_of_groups(tables["train"], groups)
         return _scoring(keys, [tree for tree, _, _ in fitted], lookup, arguments)
 
-    feeds = {"train": training.fields | lookup.fields([column.sql for column in training.groups])}
+    feeds = {"train": Feed(training.fields | lookup.fields([column.sql for column in training.groups]))}
     columns, scored = _prediction_columns(training.target.type), lookup.scored_fields(schema, present)
     return Plan(feeds, fit, _PREDICTIONS, columns, extends="tbl", scored=scored)
 
@@ -181,7 +183,7 @@ def _plan_fit(arguments: Arguments) -> Plan:
 
     columns = model_columns(_MODEL, training.selection)
     columns["classes"] = cast(columns["classes"], f"{training.target.type}[]")
-    return Plan({"train": training.fields}, fit, _MODEL, columns, keys=group_key(training.groups))
+    return Plan({"train": Feed(training.fields)}, fit, _MODEL, columns, keys=group_key(training.groups))
 
 
 def _plan_predict(arguments: Arguments) -> Plan:
@@ -195,7 +197,7 @@ def _plan_predict(arguments: Arguments) -> Plan:
     # Only a column's type is known while planning, so `classes` is what gives the prediction the target's type.
     columns = _prediction_columns(classes.children[0].type if classes and classes.kind == "list" else "VARCHAR")
     scored = stored.scored_fields(arguments["tbl"])
-    return Plan({"models": stored.fields()}, fit, _PREDICTIONS, columns, extends="tbl", scored=scored)
+    return Plan(stored.feeds(), fit, _PREDICTIONS, columns, extends="tbl", scored=scored)
 
 
 def _tree_text(model: str) -> str:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dbmine.compute.workers import Workers
-from dbmine.rules.gather import gather_baskets
+from dbmine.rules.gather import distinct_members, transpose
 from dbmine.rules.search import FOUND, ITEM, PARENT, index_by_item, project, search
 
+Array = np.ndarray
 _TASKS = 64
 
 
@@ -23,29 +24,31 @@ class TooMany(Exception):
 
 
 class Itemsets(NamedTuple):
-    rows: np.ndarray
+    rows: Array
     """int32[itemsets, 4], as `search` describes them. An ITEM is an index into the arrays below."""
-    items: np.ndarray
+    items: Array
     """The codes of the frequent items, ascending."""
-    groups: np.ndarray
+    groups: Array
     """Each frequent item's group."""
-    baskets: np.ndarray
+    baskets: Array
     """How many baskets each frequent item's group has."""
 
 
 class Database(NamedTuple):
-    offsets: np.ndarray
-    members: np.ndarray
-    item_counts: np.ndarray
-    group_of_item: np.ndarray
-    group_sizes: np.ndarray
+    offsets: Array
+    members: Array
+    item_counts: Array
+    group_of_item: Array
+    group_sizes: Array
 
 
-def gather(baskets: np.ndarray, items: np.ndarray, group_of_item: np.ndarray, groups: int) -> Database:
-    """Group rows of int32 codes. A row with a negative code is ignored."""
+def gather(offsets: Array, members: Array, items: Array | None, group_of_item: Array, groups: int) -> Database:
+    """From lists of int32 codes: each basket's items, or the baskets of each of `items`. It overwrites them."""
+    if items is not None:
+        offsets, members = transpose(offsets, members, items, int(members.max(initial=-1)) + 1)
     group_sizes = np.zeros(groups, np.int64)
-    basket_count = int(baskets.max(initial=-1)) + 1
-    return Database(*gather_baskets(baskets, items, basket_count, group_of_item, group_sizes), group_of_item, group_sizes)
+    offsets, counts = distinct_members(offsets, members, group_of_item, group_sizes)
+    return Database(offsets, members[: offsets[-1]].view(np.uint32), counts, group_of_item, group_sizes)
 
 
 def mine(database: Database, minsup: Fraction, min_count: int, max_len: int, allowed: int, workers: Workers) -> Itemsets:
@@ -66,7 +69,7 @@ def mine(database: Database, minsup: Fraction, min_count: int, max_len: int, all
     supports, min_counts = item_counts[ranked], min_counts[ranked]
     shared = np.array([0, allowed, max_len], np.int64)
 
-    def task(first: int) -> np.ndarray:
+    def task(first: int) -> Array:
         last_items = np.arange(first, len(ranked), _TASKS)
         return search(merged, index, names, supports, min_counts, last_items, shared, workers.stop)
 
@@ -84,13 +87,13 @@ def mine(database: Database, minsup: Fraction, min_count: int, max_len: int, all
     return Itemsets(rows, frequent, groups, group_sizes[groups])
 
 
-def busiest(samples: list[np.ndarray]) -> int:
+def busiest(samples: list[Array]) -> int:
     return int(np.bincount(np.concatenate(samples), minlength=1).argmax())
 
 
 def _merge_baskets(
-    offsets: np.ndarray, members: np.ndarray, rank: np.ndarray, width: int, workers: Workers
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    offsets: Array, members: Array, rank: Array, width: int, workers: Workers
+) -> tuple[Array, Array, Array]:
     """Baskets of ranks. Each thread merges the equal ones in its share."""
     ones = np.ones(len(offsets) - 1, np.int32)
     pieces = min(workers.threads, len(workers.blocks(len(members))))

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from dbmine.compute.intrinsics import copy_16_bytes
+from dbmine.compute.intrinsics import copy_16_bytes, lowest_bit
 from dbmine.compute.jit import kernel
 from dbmine.rules.search import ITEM, PARENT, SIZE
 
@@ -24,7 +24,10 @@ class Speller:
         self._letters = np.frombuffer(b"".join(spelled) + bytes(16), np.uint8)
 
     def lists(self, members: Members) -> pa.Array:
-        return pa.ListArray.from_arrays(members[0], self._values.take(members[1]))
+        offsets, items = members
+        if pa.types.is_integer(self._values.type):
+            return pa.ListArray.from_arrays(offsets, self._values.to_numpy().take(items, mode="wrap"))
+        return pa.ListArray.from_arrays(offsets, pa.DictionaryArray.from_arrays(items, self._values, safe=False))
 
     def rules(self, antecedents: Members, consequents: Members) -> pa.Array:
         offsets, letters = _rule_text(antecedents, consequents, self._starts, self._letters)
@@ -38,15 +41,23 @@ def members_of(rows: Array, itemsets: Array) -> Members:
         offsets[index + 1] = offsets[index] + rows[itemsets[index], SIZE]
     items = np.empty(offsets[-1], np.int32)
     for index in range(len(itemsets)):
-        row, start = itemsets[index], offsets[index]
-        for stop in range(start, offsets[index + 1]):
+        row, start, stop = np.uint32(itemsets[index]), offsets[index], offsets[index + 1]
+        # Long itemsets come from data with few frequent items, and those sort fastest as the bits of a word.
+        marks, sorted_end = np.uint64(0), stop
+        for _ in range(start, stop):
             item = rows[row, ITEM]
-            row = rows[row, PARENT]
-            for place in range(start, stop):  # An insertion with no branch to mispredict.
+            row = np.uint32(rows[row, PARENT])
+            if item < 64:
+                marks |= np.uint64(1) << np.uint64(item)
+                continue
+            sorted_end -= 1
+            for place in range(stop - 1, sorted_end, -1):  # An insertion with no branch to mispredict.
                 held = items[np.uint32(place)]
-                items[np.uint32(place)] = min(held, item)
-                item = max(held, item)
-            items[stop] = item
+                items[np.uint32(place)], item = max(held, item), min(held, item)
+            items[sorted_end] = item
+        for place in range(np.uint32(start), np.uint32(sorted_end)):
+            items[place] = lowest_bit(marks)
+            marks &= marks - np.uint64(1)
     return offsets, items
 
 

@@ -1,5 +1,7 @@
 -- Sample standard deviations from the mean, as a window function. NULL and NaN give NULL.
 -- This is plain SQL, and works in any DuckDB: .read sql/macros/zscore.sql
+--
+-- Errors are raised by a cast that fails, since with error() QUALIFY could not refer to the result by its alias.
 
 CREATE OR REPLACE TEMP MACRO dbmine_known(x) AS nullif(x::DOUBLE, 'nan');
 
@@ -7,8 +9,9 @@ CREATE OR REPLACE TEMP MACRO dbmine_known(x) AS nullif(x::DOUBLE, 'nan');
 CREATE OR REPLACE TEMP MACRO dbmine_zscore(x, mean, deviation) AS
     CASE
         WHEN deviation > 0 AND deviation < 'inf'::DOUBLE THEN (dbmine_known(x) - mean) / deviation
-        WHEN NOT (isfinite(mean) AND isfinite(coalesce(deviation, 0))) THEN error(
+        WHEN NOT (isfinite(mean) AND isfinite(coalesce(deviation, 0))) THEN CAST(
             'zscore: ' || alias(x) || ' holds infinity, or numbers too large to square. Filter them out, or make them NULL.'
+            AS DOUBLE
         )
         WHEN abs(dbmine_known(x) - mean) <= 1e-12 * abs(mean) THEN 0
     END;

@@ -1,0 +1,71 @@
+"""python -m benchmarks [SUITE ...]: prints Markdown tables, and fails if any answers disagree."""
+
+import argparse
+import json
+import statistics
+import sys
+
+from benchmarks import clustering, latency, rules, scalars, trees
+from benchmarks.harness import measure, measure_here
+
+SUITES = {
+    "rules": rules.RULES,
+    "rules-x10": rules.RULES_TEN_TIMES,
+    "rules-text": rules.RULES_ON_TEXT,
+    "itemsets": rules.ITEMSETS,
+    "kmeans": clustering.SAME_START,
+    "kmeans-defaults": clustering.DEFAULTS,
+    "trees": trees.TREES,
+    "scalars": scalars.SCALARS,
+}
+
+
+def describe(name, found):
+    return f"{name} {found['seconds']:.3f}" + (f" ({found['bare']:.3f})" if found["bare"] else "")
+
+
+def run_suite(suite, only):
+    print(f"\n### {suite}\n\n| Workload | dbmine, s | Peers, s (algorithm alone) | Speed-up | Target | Peak MB, dbmine / peer | Answers |")
+    print("|---|---|---|---|---|---|---|")
+    ratios, agreed = [], True
+    for workload in (each for each in SUITES[suite] if only in each.name):
+        peers = {name: measure(suite, workload, name) for name in workload.contestants}
+        ours = peers.pop("dbmine")
+        rivals = [found for name, found in peers.items() if name not in workload.peers_for_context]
+        fastest = min(rivals, key=lambda found: found["seconds"])
+        ratios.append(fastest["seconds"] / ours["seconds"])
+        same = all(workload.agree(ours["answer"], found["answer"]) for found in peers.values())
+        agreed &= same
+        cells = [
+            workload.name,
+            f"{ours['seconds']:.3f}",
+            ", ".join(describe(*peer) for peer in peers.items()),
+            f"{ratios[-1]:.2f}",
+            f"{workload.target:.2g}" + ("" if ratios[-1] >= workload.target else " missed"),
+            f"{ours['megabytes']:.0f} / {fastest['megabytes']:.0f}",
+            f"{ours['answer'][0]} / {fastest['answer'][0]}" if same else f"DISAGREE: {ours} {peers}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+    if suite.startswith("rules") and ratios:
+        print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}")
+    return agreed
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join([*SUITES, "latency"]))
+    parser.add_argument("--only", default="", help="only workloads whose name holds this")
+    parser.add_argument("--contestant", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.contestant:
+        (workload,) = (each for each in SUITES[given.suites[0]] if each.name == given.only)
+        print(json.dumps(measure_here(workload, given.contestant)))
+        return 0
+    suites = given.suites or [*SUITES, "latency"]
+    agreed = [run_suite(suite, given.only) for suite in suites if suite != "latency"]
+    if "latency" in suites:
+        latency.report()
+    return 0 if all(agreed) else 1
+
+
+sys.exit(main())

@@ -23,7 +23,7 @@ def blobs(connection, rows, axes, k, spread):
 
 def matrix(connection, dtype=np.float64, columns="*", table="t"):
     """Batch by batch, which is quicker and takes less memory than fetching all the columns first."""
-    (rows,) = connection.execute(f"SELECT count(*) FROM {table}").fetchone()
+    (rows,) = connection.execute(f"SELECT count(*) FROM {table}").fetchall()[0]
     reader = connection.sql(f"SELECT {columns} FROM {table}").to_arrow_reader(8192)
     points, start = np.empty((rows, len(reader.schema)), dtype), 0
     for batch in reader:
@@ -70,7 +70,7 @@ def dbmine(connection, k, seed=None):
 
 def sse(connection):
     within = "SELECT count(*) * list_sum([UNPACK(var_pop(COLUMNS('^x')))]) AS squares FROM result GROUP BY cluster"
-    return [round(connection.execute(f"SELECT sum(squares) FROM ({within})").fetchone()[0])]
+    return [round(connection.execute(f"SELECT sum(squares) FROM ({within})").fetchall()[0][0])]
 
 
 def over_seeds(run, k):

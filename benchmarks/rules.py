@@ -114,7 +114,7 @@ def dbmine_itemsets(connection, minsup, max_len="NULL"):
 
 
 def digest(*columns):
-    return lambda connection: connection.execute(f"SELECT count(*), bit_xor(hash({', '.join(columns)})) FROM result").fetchone()
+    return lambda connection: connection.execute(f"SELECT count(*), bit_xor(hash({', '.join(columns)})) FROM result").fetchall()[0]
 
 
 def rule_workloads(**variant):

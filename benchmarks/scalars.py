@@ -24,7 +24,7 @@ def _workload(name, table, ours, by_hand):
         name,
         lambda connection: connection.execute(f"CREATE TABLE t AS {table}"),
         {contestant: in_sql(query) for contestant, query in queries.items()},
-        lambda connection: [round(connection.execute("SELECT sum(abs(value)) FROM result").fetchone()[0], 2)],
+        lambda connection: [round(connection.execute("SELECT sum(abs(value)) FROM result").fetchall()[0][0], 2)],
         agree=lambda ours, theirs: math.isclose(ours[0], theirs[0], rel_tol=1e-7),
         target=1 / 1.2,
     )

@@ -49,7 +49,7 @@ def contestant(run, depth):
 
 
 def accuracy(connection):
-    return [connection.execute("SELECT round(avg((prediction = y)::INTEGER), 4) FROM result").fetchone()[0]]
+    return [connection.execute("SELECT round(avg((prediction = y)::INTEGER), 4) FROM result").fetchall()[0][0]]
 
 
 TREES = [

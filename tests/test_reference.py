@@ -1,0 +1,75 @@
+"""Real data, against the answers of Weka, arules and pyfim."""
+
+import math
+
+import pytest
+
+from tests.helpers import column, records, rows, value
+
+BASKETS = ["retail", "T10I4D100K", "mushroom", "chess", "connect", "BMS-WebView-1", "groceries"]
+TABLES = "adult contact-lenses credit-g diabetes iris labor soybean vote weather.nominal weather.numeric".split()
+
+
+@pytest.mark.parametrize("name", BASKETS)
+def test_itemset_counts(con, reference, name):
+    known = reference.answers("itemset_counts")["sets"][name]
+    for run in known["runs"]:
+        query = "SELECT count(*), sum(count) FROM frequent_itemsets(?, ?) GROUP BY size ORDER BY size"
+        by_size, sums = zip(*rows(con, query, reference.path(known["data"]), run["min_support"]), strict=True)
+        assert (list(by_size), sum(by_size), sum(sums)) == (
+            run["frequent_by_size"],
+            run["frequent"],
+            run["sum_of_frequent_counts"],
+        )
+
+
+def test_groceries_rules(con, reference):
+    known = reference.answers("arules_groceries")
+    assert known["runs"][0]["rules"] == 5668
+    for run in known["runs"]:
+        call = f"apriori('{reference.path(known['data'])}', {run['min_support']}, {run['min_confidence']}, max_consequent := 1)"
+        found = {(*rule["antecedent"], *rule["consequent"]): rule for rule in records(con, f"FROM {call}")}
+        assert len(found) == run["rules"]
+        for sample in run["sample_rules"]:
+            rule = found[*sorted(sample["antecedent"]), *sample["consequent"]]
+            for measure in ("count", "antecedent_count", "support", "confidence", "lift", "leverage", "conviction"):
+                assert rule[measure] == pytest.approx(float(sample[measure]))
+
+
+def load_declared(con, table, path, attributes):
+    """With Weka's declared values as enums, since their order breaks ties."""
+    enums = {name: ", ".join(f"$${each}$$" for each in values) for name, values in attributes.items() if values != "numeric"}
+    casts = ", ".join(f'"{name}"::ENUM({values}) AS "{name}"' for name, values in enums.items())
+    con.execute(f"CREATE TABLE {table} AS SELECT * REPLACE ({casts}) FROM read_parquet(?)", [path])
+
+
+def assert_figures(con, scored, target, classes, known):
+    predictions = rows(con, f'SELECT "{target}", prediction, probabilities FROM ({scored})')
+    pairs = [prediction[:2] for prediction in predictions]
+    assert [[pairs.count((actual, guess)) for guess in classes] for actual in classes] == known["confusion_matrix"]
+    errors = [chances[label] - (label == actual) for actual, _, chances in predictions for label in classes]
+    assert sum(map(abs, errors)) / len(errors) == pytest.approx(known["mae"], abs=1e-9)
+    assert math.sqrt(sum(error**2 for error in errors) / len(errors)) == pytest.approx(known["rmse"], abs=1e-9)
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_j48(con, reference, name):
+    known = reference.answers(f"j48_{name}")
+    target, paths = known["class_attribute"], known["data"] if name == "adult" else [known["data"]]
+    classes = known["attributes"][target]
+    for table, path in zip(("training", "test"), paths, strict=False):
+        load_declared(con, table, reference.path(path), known["attributes"])
+    con.execute("CREATE TABLE m AS FROM tree_fit(training, ?)", [target])
+
+    assert value(con, "SELECT tree_text(model) FROM m").splitlines() == known["tree"]
+    assert rows(con, "SELECT leaves, nodes FROM m") == [(known["leaves"], known["size"])]
+    assert_figures(con, "FROM tree_predict(m, training)", target, classes, known["training"])
+    if "test" in known:
+        assert_figures(con, f"FROM tree_classify(training, '{target}', test)", target, classes, known["test"])
+        assert column(con, "SELECT round(100 * avg((prediction = class)::INT), 2) FROM tree_predict(m, test)") == [85.85]
+    else:
+        folds = f"(SELECT unnest({known['cv10']['test_fold_of_row']}) AS fold)"
+        con.execute(f"CREATE TABLE folded AS FROM training POSITIONAL JOIN {folds}")
+        others = "SELECT * REPLACE (held_out AS fold) FROM folded JOIN range(1, 11) AS f(held_out) ON fold <> held_out"
+        scored = f"FROM tree_classify(({others}), '{target}', folded, group_by := 'fold', exclude := 'held_out')"
+        assert_figures(con, scored, target, classes, known["cv10"])

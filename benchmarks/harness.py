@@ -1,5 +1,6 @@
 """Times one contestant on one workload, in a process of its own so that no other's threads or memory count."""
 
+import ctypes
 import gc
 import json
 import os
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 THREADS = len(os.sched_getaffinity(0))
 
@@ -81,6 +83,8 @@ def measure_here(workload, contestant):
     while len(seconds) < 2 or (len(seconds) < 8 and sum(seconds) < 6):
         connection.execute("DROP TABLE IF EXISTS result")
         gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)  # Memory that is free but still resident would hide what a run takes.
+        pa.default_memory_pool().release_unused()
         Path("/proc/self/clear_refs").write_text("5")
         before, start = _megabytes("VmRSS"), time.perf_counter()
         run(connection)

@@ -29,7 +29,7 @@ def types(con, query):
     return {row[0]: row[1] for row in rows(con, f"DESCRIBE {query}")}
 
 
-def create(con, name, **columns):
+def create(con, name, /, **columns):
     con.register("incoming", pa.table(columns))
     con.execute(f"CREATE OR REPLACE TABLE {name} AS FROM incoming")
     con.unregister("incoming")

@@ -51,6 +51,9 @@ def labels(con, table):
         ("SET enable_external_access = false; SET lock_configuration = true", "t"),
         ("SET threads = 8; SET preserve_insertion_order = true; SET integer_division = true", "t"),
         ("PRAGMA disable_optimizer", "t"),
+        ("CREATE TABLE u AS SELECT x, 7::BIGINT AS RowId FROM t", "u"),
+        ("CREATE TABLE u AS SELECT 0::BIGINT AS x FROM range(99); INSERT INTO u SELECT x FROM t; DELETE FROM u WHERE rowid < 99", "u"),
+        ("CREATE TABLE u AS FROM t LIMIT 2; BEGIN; INSERT INTO u FROM t OFFSET 2", "u"),
     ],
 )
 def test_table_arguments(con, tmp_path, monkeypatch, setup, argument):
@@ -90,7 +93,7 @@ def test_random_input_is_read_once(con):
 def test_a_view_over_a_call_can_be_used_twice_and_nested(con):
     con.execute("CREATE VIEW v AS FROM kmeans(t, 2)")
     assert value(con, "SELECT count(*) FROM v AS a JOIN v AS b USING (cluster)") == 13
-    assert column(con, "SELECT again_cluster FROM kmeans(v, 2, prefix := 'again_')") == LABELS
+    assert column(con, "WITH w AS (FROM v) SELECT again_cluster FROM kmeans(w, 2, prefix := 'again_')") == LABELS
 
 
 def test_a_prepared_statement_fits_afresh(con):
@@ -118,10 +121,10 @@ def test_an_outer_filter_does_not_leak_into_the_fit(con):
     assert column(con, "SELECT cluster FROM kmeans('t', 2) JOIN (VALUES (3), (4)) AS v(id) USING (id)") == [2, 2]
 
 
-@pytest.mark.parametrize("call", ["kmeans(big, 2)", "tree_classify(big, 'y', big)", "cluster_predict(m, big)"])
+@pytest.mark.parametrize("call", ["kmeans(big, 2)", "kmeans(seen, 2)", "tree_classify(big, 'y', big)", "cluster_predict(m, big)"])
 def test_rows_keep_their_order(con, call):
     con.execute("SET threads = 8; CREATE TABLE big AS SELECT range AS id, hash(id) % 10 AS x, x > 4 AS y FROM range(600000)")
-    con.execute(f"CREATE TABLE m AS FROM kmeans_fit(big, 2); CREATE TABLE stored AS FROM {call}")
+    con.execute(f"CREATE VIEW seen AS FROM big; CREATE TABLE m AS FROM kmeans_fit(big, 2); CREATE TABLE stored AS FROM {call}")
     assert con.sql(f"SELECT id FROM {call}").fetchnumpy()["id"].tolist() == list(range(600_000))
     assert rows(con, "SELECT bool_and(id = rowid), count(DISTINCT (y, #4)) FROM stored") == [(True, 2)]
 
@@ -151,10 +154,13 @@ def test_a_call_inside_a_recursive_query(con):
         assert column(con, f"WITH RECURSIVE walk(n) AS (SELECT 1 UNION ALL SELECT {step}) FROM walk ORDER BY n") == expected
 
 
-@pytest.mark.parametrize("outer", ["(VALUES (3), (5))", "(VALUES (3), (-1))"])
-def test_a_table_that_depends_on_an_outer_row_is_refused(con, outer):
-    inner = "WITH part AS (FROM t WHERE id < most) FROM kmeans(part, 2)"
-    refused(con, f"FROM {outer} AS v(most), LATERAL ({inner})", "kmeans:", "group_by")
+@pytest.mark.parametrize(
+    "call", ["kmeans(part, 2)", "frequent_itemsets(part, 0.1)", "tree_classify(part, 'id', t, min_leaf := 1, features := 'x')"]
+)
+def test_a_table_that_depends_on_an_outer_row_is_mined_for_each(con, call):
+    inner = f"WITH part AS (FROM t WHERE id < {{}}) FROM {call}"
+    together = rows(con, f"FROM (VALUES (2), (3), (5)) AS v(most), LATERAL ({inner.format('most')}) ORDER BY ALL")
+    assert together == [(most, *row) for most in (2, 3, 5) for row in rows(con, inner.format(most) + " ORDER BY ALL")]
 
 
 def test_a_lateral_query_may_filter_a_result(con):

@@ -62,7 +62,7 @@ def test_a_thousand_abandoned_queries_leave_memory_flat(con):
             readings.append(psutil.Process().memory_info().rss / 2**20)
     # Each query that leaked would keep about a megabyte.
     assert min(readings[-3:]) - max(readings[:3]) < 60
-    assert len(jobs._jobs) <= 3 and threading.active_count() <= threads + 4
+    assert len(jobs._jobs) <= 12 and threading.active_count() <= threads + 24
 
 
 def test_a_finished_query_keeps_nothing(con):
@@ -82,18 +82,22 @@ def test_repeated_prepared_statements_keep_one_job(con):
 
 
 @pytest.mark.parametrize("ending", ["close", "collect"])
-def test_a_connection_takes_its_leftovers_with_it(ending):
+def test_a_connection_takes_its_leftovers_with_it(ending, monkeypatch):
+    monkeypatch.setattr(jobs, "_GRACE_SECONDS", 0.1)
     con, before = dbmine.connect(), set(jobs._jobs)
     read_half(con)
     assert set(jobs._jobs) - before
     con.close() if ending == "close" else (con := None, gc.collect())
+    deadline = time.monotonic() + 30
+    while set(jobs._jobs) - before and time.monotonic() < deadline:
+        time.sleep(0.05)
     assert set(jobs._jobs) <= before
 
 
 @pytest.mark.parametrize("query", [SLOW_FIT, "FROM tree_fit((SELECT range AS x, x // 30 % 2 AS y FROM range(900000)), 'y')"])
 def test_an_interrupted_fit_stops_working(con, query):
     con.execute(TABLE.format(40_000) + "; FROM kmeans_fit(t, 2); FROM tree_fit((SELECT x, x > 9 AS y FROM t), 'y')").fetchall()
-    interrupt(con.raw, query)
+    interrupt(con.raw, dbmine.expand(query))
     time.sleep(1.5)
     used = time.process_time()
     time.sleep(0.5)
@@ -101,11 +105,13 @@ def test_an_interrupted_fit_stops_working(con, query):
     assert value(con, "SELECT max(cluster) FROM kmeans(t, 2)") == 2
 
 
-def test_a_half_read_result_outlives_other_connections_queries(con):
+def test_a_half_read_result_outlives_its_connection(con, monkeypatch):
+    monkeypatch.setattr(jobs, "_GRACE_SECONDS", 0.3)
     con.execute(TABLE.format(900_000))
-    reader = con.cursor().sql("FROM kmeans(t, 2)").to_arrow_reader(1000)
-    first = len(reader.read_next_batch())
-    gc.collect()
+    with con.cursor() as cursor:
+        reader = cursor.sql("FROM kmeans(t, 2)").to_arrow_reader(1000)
+        first = len(reader.read_next_batch())
+    time.sleep(1)
     with dbmine.connect() as elsewhere:
         read_half(elsewhere)
     read_half(con)

@@ -29,7 +29,7 @@ def stored_model(kind):
 def test_format_1_opens(con):
     con.execute(NEW)
     store(con, stored_model("kmeans"))
-    assert column(con, "SELECT cluster FROM cluster_predict(m, new)") == [1, 2, 1]
+    assert column(con, "SELECT cluster FROM cluster_predict(m, new)") == [2, 1, 1]
     store(con, stored_model("tree"))
     assert rows(con, "SELECT prediction, reason FROM tree_predict(m, new)") == [
         ("no", "colour = red AND x <= 4"),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbmine.clustering.lloyd import UNWEIGHTED, Lloyd
-from dbmine.clustering.seeding import choose_rows, importance_sample, row_hashes
+from dbmine.clustering.seeding import cheapest_merge, choose_rows, even_sample, importance_sample, row_hashes
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
 from dbmine.features import statistics
@@ -15,6 +15,7 @@ Array = np.ndarray
 
 _ITERATION_LIMIT = 100_000
 _SAMPLE_ITERATIONS = 50
+_SWAP_TRIALS = 32
 
 
 class Settings(NamedTuple):
@@ -37,6 +38,15 @@ class Clusters(NamedTuple):
     squares: Array
     iterations: int
     converged: bool
+
+
+class _Attempt(NamedTuple):
+    fit: Lloyd
+    squares: Array
+    sse: float
+
+    def or_better(self, other: "_Attempt") -> "_Attempt":
+        return other if other.sse < self.sse * (1 - 1e-7) else self  # A tie must not hang on rounding.
 
 
 def cluster(points: Array, extents: Array, settings: Settings, workers: Workers) -> Clusters:
@@ -95,35 +105,51 @@ def _best_restart(
     stopping: tuple[int, float],
     workers: Workers,
 ) -> Lloyd:
-    columns = np.array(points.T, order="C")
+    columns, greedy = np.array(points.T, order="C"), settings.init == "kmeans++"
 
-    def restart(draws: Array) -> tuple[Lloyd, float]:
-        rows = choose_rows(columns, weights, draws, settings.init == "kmeans++", workers.stop)
+    def settle(start: Array) -> _Attempt:
         workers.checkpoint()
-        fit = Lloyd(points, weights, extents, points[rows], workers, threaded=False).run(*stopping)
-        return fit, float((fit.squares() * weights).sum())
+        fit = Lloyd(points, weights, extents, start, workers, threaded=False).run(*stopping)
+        squares = fit.squares()
+        return _Attempt(fit, squares, float((squares * weights).sum()))
 
-    best, least = None, math.inf
+    def restart(draws: Array) -> _Attempt:
+        return settle(points[choose_rows(columns, weights, np.full(len(points), np.inf), draws, greedy, workers.stop)])
+
+    def swap(attempt: _Attempt) -> _Attempt:
+        """Merge two clusters and put the spare centre where it is needed more, which Lloyd alone can't do."""
+        centres, nearest = attempt.fit.centres, attempt.squares.copy()
+        kept, spare, cost = cheapest_merge(centres, attempt.fit.sizes)
+        rows = choose_rows(columns, weights, nearest, random.random((1, _SWAP_TRIALS)), True, workers.stop)
+        if attempt.sse - (nearest * weights).sum() <= cost / 3:  # Settling seldom triples a new centre's gain.
+            return attempt
+        centres[kept], centres[spare] = (centres[kept] + centres[spare]) / 2, points[rows[0]]
+        return attempt.or_better(settle(centres))
+
+    best: _Attempt | None = None
     for done in range(0, settings.restarts, 16):
         draws = list(_draws(random, min(16, settings.restarts - done), k))
-        for fit, sse in workers.map(restart, draws, spread=points.size * k > 1 << 18):
-            if sse < least * (1 - 1e-7):  # A tie must not hang on rounding.
-                best, least = fit, sse
+        for attempt in workers.map(restart, draws, spread=points.size * k > 1 << 18):
+            best = best.or_better(attempt) if best else attempt
     assert best is not None
-    return best
+    for _ in range(k - 1 if greedy else 0):
+        previous, best = best, swap(best)
+        if best is previous:
+            break
+    return best.fit
 
 
 def _start_from_sample(points: Array, extents: Array, k: int, settings: Settings, workers: Workers) -> Array:
     """The best restart on a weighted sample. Only the start comes from it: Lloyd then runs on every row."""
     random, size = np.random.default_rng(settings.seed), _sample_size(k)
-    order = np.argsort(row_hashes(points, extents, workers))
-    even = points[order[random.integers(len(points), size=size // 2)]]
+    hashes = row_hashes(points, extents, workers)
+    even = points[even_sample(hashes, size // 2, random.random())]
     ones, draws = np.ones(len(even), np.int64), _draws(random, 1, k)[0]
-    rows = choose_rows(np.array(even.T, order="C"), ones, draws, True, workers.stop)
+    rows = choose_rows(np.array(even.T, order="C"), ones, np.full(len(even), np.inf), draws, True, workers.stop)
     workers.checkpoint()
-    squares = Lloyd(points, UNWEIGHTED, extents, even[rows], workers).run(0).squares()[order]
-    ranks, weights = importance_sample(squares, size, random.random())
+    squares = Lloyd(points, UNWEIGHTED, extents, even[rows], workers).run(0).squares()
+    rows, weights = importance_sample(hashes, squares, size, random.random())
     stopping = (_SAMPLE_ITERATIONS, 0.0)
-    start = _best_restart(points[order[ranks]], weights, extents, k, settings, random, stopping, workers).centres
+    start = _best_restart(points[rows], weights, extents, k, settings, random, stopping, workers).centres
     # If the sample had too few distinct rows, the repeated centres come out empty and are moved.
     return np.resize(start, (k, points.shape[1]))

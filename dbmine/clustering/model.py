@@ -47,6 +47,7 @@ class ClusterModel(NamedTuple):
             fill = None if entry["fill"] is None else fill
             encoding.append(Encoded(stored.feature(entry), origin, factor, fill, bool(entry["missing_category"])))
         k, axes = len(content["centers"]), sum(len(encoded.axes()) for encoded in encoding)
+        stored.expect(all(each.factor == 0 or each.factor > 1e-308 for each in encoding), "a factor is wrong")
         stored.expect(k and axes, "it has no centers")
         centres = stored.numbers(content["centers"], "centers", (k, axes))
         sizes = stored.numbers(content["sizes"], "sizes", (k,), whole=True)
@@ -55,7 +56,8 @@ class ClusterModel(NamedTuple):
     def centres_in_units(self) -> Array:
         """A category's coordinate becomes its share of the cluster, and an ordinal's its mean level, from 1."""
         origins, factors = _axis_scales(self.encoding)
-        return origins + self.centres / np.where(factors == 0, 1, factors)
+        with np.errstate(over="ignore"):
+            return origins + self.centres / np.where(factors == 0, 1, factors)
 
 
 def encode_centres(centres: Sequence[Sequence[float]], encoding: Sequence[Encoded]) -> Array:

@@ -4,6 +4,7 @@ Rows are ranked by a hash that is a fixed projection of their values, and draws 
 neighbouring ranks, so each is drawn on its own. Shifting or rescaling a feature leaves the ranks as they are.
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +14,7 @@ from dbmine.compute.workers import Workers
 
 Array = np.ndarray
 _STRIP = 256
+_BUCKETS = 1 << 17
 
 
 @lru_cache(maxsize=16)
@@ -27,17 +29,68 @@ def row_hashes(points: Array, extents: Array, workers: Workers) -> Array:
     return hashes
 
 
-def importance_sample(squares: Array, size: int, offset: float) -> tuple[Array, Array]:
-    """Ranks and whole weights of about `size` rows that stand for all of them.
+def even_sample(hashes: Array, size: int, offset: float) -> Array:
+    """Rows at evenly spaced ranks."""
+    return _rows_at(hashes, np.zeros(0), 1.0, size, offset)[0]
+
+
+def importance_sample(hashes: Array, squares: Array, size: int, offset: float) -> tuple[Array, Array]:
+    """About `size` rows that stand for all of them, and their whole weights.
 
     Half the chance goes by `squares`, the distances to a rough solution, so that a small far cluster is not missed.
     """
-    even = squares.mean() or 1.0
-    reach = np.cumsum(squares + even)
-    step = reach[-1] / size
-    drawn = np.searchsorted(reach, (np.arange(size) + offset) * step).clip(max=len(squares) - 1)
-    ranks, times = np.unique(drawn, return_counts=True)
-    return ranks, np.maximum(1, np.rint(times * step / (squares[ranks] + even))).astype(np.int64)
+    fraction, exponent = math.frexp(squares.mean() or 1.0)
+    typical = math.ldexp(round(fraction, 2), exponent)  # Its last digits depend on the rows' order.
+    rows, step = _rows_at(hashes, squares, typical, size, offset)
+    firsts = np.flatnonzero(np.diff(rows, prepend=-1))
+    rows, times = rows[firsts], np.diff(firsts, append=size)
+    return rows, np.maximum(1, np.rint(times * step / _chances(squares, typical, rows))).astype(np.int64)
+
+
+def _rows_at(hashes: Array, squares: Array, typical: float, size: int, offset: float) -> tuple[Array, float]:
+    """Lay the rows' chances end to end by rank, and take the row at each step. Only buckets that are hit get sorted."""
+    scale = (_BUCKETS - 1) / (hashes.max() or 1.0)
+    totals = _bucket_totals(hashes, scale, squares, typical)
+    ends = np.cumsum(totals)
+    step = ends[-1] / size
+    marks = np.minimum(((np.arange(size) + offset) * step).astype(np.int64), ends[-1] - 1)
+    buckets, hit = np.searchsorted(ends, marks, side="right"), np.zeros(_BUCKETS, bool)
+    hit[buckets] = True
+    rows = _rows_in(hashes, scale, hit)
+    rows = rows[np.argsort(hashes[rows])]
+    skipped = np.cumsum(totals * ~hit)[buckets]
+    return rows[np.searchsorted(np.cumsum(_chances(squares, typical, rows)), marks - skipped, side="right")], step
+
+
+@helper
+def _chance(squares: Array, typical: float, row: int) -> int:
+    """A whole number, so that sums depend on no order."""
+    return np.int64(1024 * (1 + squares[row] / typical)) if len(squares) else 1
+
+
+@kernel
+def _chances(squares: Array, typical: float, rows: Array) -> Array:
+    chances = np.empty(len(rows), np.int64)
+    for place in range(len(rows)):
+        chances[place] = _chance(squares, typical, rows[place])
+    return chances
+
+
+@kernel
+def _bucket_totals(hashes: Array, scale: float, squares: Array, typical: float) -> Array:
+    totals = np.zeros(_BUCKETS, np.int64)
+    for row in range(len(hashes)):
+        totals[np.uint32(hashes[row] * scale)] += _chance(squares, typical, row)
+    return totals
+
+
+@kernel
+def _rows_in(hashes: Array, scale: float, hit: Array) -> Array:
+    rows, count = np.empty(len(hashes) + 1, np.int64), 0
+    for row in range(len(hashes)):
+        rows[count] = row
+        count += hit[np.uint32(hashes[row] * scale)]
+    return rows[:count]
 
 
 @kernel
@@ -69,18 +122,19 @@ def _try_rows(columns: Array, candidates: Array, nearest: Array, tried: Array) -
 
 
 @kernel
-def choose_rows(columns: Array, weights: Array, draws: Array, by_distance: bool, cancelled: Array) -> Array:
+def choose_rows(
+    columns: Array, weights: Array, nearest: Array, draws: Array, by_distance: bool, cancelled: Array
+) -> Array:
     """Greedy k-means++ on float64[axes, rows], with uniform draws[k, trials]. Or else distinct rows at random.
 
+    `nearest` holds each row's squared distance to the centres so far, infinity at first, and is kept up to date.
     It returns fewer than k rows if there are no more distinct ones.
     """
     (k, trials), rows = draws.shape, columns.shape[1]
     chosen, candidates = np.empty(k, np.int64), np.empty(trials, np.int64)
-    nearest, reach, tried = np.empty(rows), np.empty(rows), np.empty((trials, rows))
-    for row in range(rows):
-        nearest[row] = np.inf
+    reach, tried = np.empty(rows), np.empty((trials, rows))
     for centre in range(k):
-        greedy = by_distance and centre > 0
+        greedy = by_distance and nearest[0] < np.inf
         total = 0.0
         for row in range(rows):
             total += weights[row] * (nearest[row] if greedy else np.float64(nearest[row] > 0))
@@ -106,3 +160,18 @@ def choose_rows(columns: Array, weights: Array, draws: Array, by_distance: bool,
         for row in range(rows):
             nearest[row] = tried[best, row]
     return chosen
+
+
+@kernel
+def cheapest_merge(centres: Array, sizes: Array) -> tuple[int, int, float]:
+    """The two clusters whose union adds least to the SSE, and how much it adds."""
+    first, second, least = 0, 0, np.inf
+    for one in range(len(centres)):
+        for other in range(one):
+            square = 0.0
+            for axis in range(centres.shape[1]):
+                square += (centres[one, axis] - centres[other, axis]) ** 2
+            cost = square * sizes[one] * sizes[other] / max(1, sizes[one] + sizes[other])
+            if cost < least * (1 - 1e-7):
+                first, second, least = one, other, cost
+    return first, second, least

@@ -1,15 +1,18 @@
 """The state of running calls.
 
 Nothing tells a UDF that its query has failed or stopped early. So a job goes when its last row is read, and any
-other is swept when its connection starts another call, closes or is collected.
+other when its connection starts another call, or has gone and left no reader behind.
 """
 
 import atexit
 import threading
-from collections.abc import Callable, Collection
+import time
+import weakref
+from collections.abc import Collection
 from itertools import count
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from dbmine.compute.workers import Cancelled, Workers
@@ -19,6 +22,12 @@ from dbmine.functions.declaration import Plan, Result
 
 FEED_SLOTS = 8
 """Handles are this far apart, and a job's tables are fed through the numbers in between."""
+
+# An Arrow reader outlives its connection. Until DuckDB holds a batch of its result, only recent use shows that.
+_GRACE_SECONDS = 10.0
+_MOST_IN_GRACE = 8
+
+_FLAT_OUT_SECONDS = 100e-6
 
 
 class Owner(NamedTuple):
@@ -39,8 +48,20 @@ class Job:
         self.done = threading.Event()
         self.workers = Workers(threads, supervised=True)
         self.thread = threading.Thread(target=self._fit, args=(plan,), name="dbmine-fit", daemon=True)
+        self.used_at = time.monotonic()
+        self.orphaned = False
+        self.lent: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
+        """A buffer of each batch of results that DuckDB still holds."""
+        self._feeder, self._fed_at = 0, 0.0
         self._rows_read = 0
         self._counting = threading.Lock()
+
+    def take_turn(self) -> None:
+        """Stand aside while another thread feeds flat out. Two that fight for the GIL are slower than one."""
+        me = threading.get_ident()
+        while self._feeder != me and time.perf_counter() < self._fed_at + _FLAT_OUT_SECONDS:
+            time.sleep(0.001)
+        self._feeder, self._fed_at = me, time.perf_counter()
 
     def count_read(self, rows: int) -> int:
         with self._counting:
@@ -76,26 +97,27 @@ def explain(function: str, error: Exception) -> str:
 # Finalizers may sweep at any moment, on any thread, so this relies on atomic dict operations and takes no lock.
 _jobs: dict[int, Job] = {}
 _handles = count(FEED_SLOTS, FEED_SLOTS)
+_sweep_due = threading.Event()
 
 
 def add(job: Job, open_connections: Collection[int]) -> int:
     # Ids only grow, so one above all those listed may belong to a connection that opened after the listing.
     newest = max(open_connections) if job.owner.connection in open_connections else 0
-
-    def is_over(other: Job) -> bool:
-        if other.owner == job.owner:
-            return other.query != job.query
-        connection = other.owner.connection
-        return other.owner.database == job.owner.database and connection < newest and connection not in open_connections
-
-    _sweep(is_over)
+    for handle, other in _jobs.copy().items():
+        if other.owner == job.owner and other.query != job.query:
+            drop(handle)
+        elif other.owner.database == job.owner.database and other.owner.connection < newest:
+            other.orphaned |= other.owner.connection not in open_connections
+    _sweep_orphans()
     handle = next(_handles)
     _jobs[handle] = job
     return handle
 
 
 def find(handle: int) -> Job | None:
-    return _jobs.get(handle)
+    if job := _jobs.get(handle):
+        job.used_at = time.monotonic()
+    return job
 
 
 def drop(handle: int) -> None:
@@ -104,20 +126,36 @@ def drop(handle: int) -> None:
 
 
 def release(owner: Owner) -> None:
-    """Drop whatever a connection has left behind."""
-    _sweep(lambda job: job.owner == owner)
+    """A connection has gone. Its jobs follow once nothing reads them."""
+    left = [job for job in _jobs.copy().values() if job.owner == owner and not job.orphaned]
+    for job in left:
+        job.orphaned = True
+    if left and not _sweep_due.is_set():
+        _sweep_due.set()
+        threading.Thread(target=_sweep_after_grace, name="dbmine-sweep", daemon=True).start()
 
 
-def _sweep(is_over: Callable[[Job], bool]) -> None:
-    for handle, job in _jobs.copy().items():
-        if is_over(job):
+def _sweep_after_grace() -> None:
+    while _sweep_orphans():
+        time.sleep(_GRACE_SECONDS / 4)
+    _sweep_due.clear()
+
+
+def _sweep_orphans() -> bool:
+    """Whether any are left."""
+    orphans = [(job.used_at, handle, job) for handle, job in _jobs.copy().items() if job.orphaned]
+    unread = sorted((used_at, handle) for used_at, handle, job in orphans if not job.lent)
+    for rank, (used_at, handle) in enumerate(reversed(unread)):
+        if rank >= _MOST_IN_GRACE or time.monotonic() > used_at + _GRACE_SECONDS:
             drop(handle)
+    return any(handle in _jobs for _, handle, _ in orphans)
 
 
 @atexit.register
 def _stop_all() -> None:
-    threads = [job.thread for job in _jobs.copy().values()]
-    _sweep(lambda job: True)
-    for thread in threads:
-        if thread.is_alive():
-            thread.join(2)
+    running = _jobs.copy()
+    for handle in running:
+        drop(handle)
+    for job in running.values():
+        if job.thread.is_alive():
+            job.thread.join(2)

@@ -60,8 +60,8 @@ def plan(function: str, arguments: str) -> str:
 @lru_cache(maxsize=64)
 def plan_of(planned: Call) -> Plan:
     arguments = _checked(planned.function, planned.arguments)
-    for table, row_type in zip(TABLE_FUNCTIONS[planned.function].tables, planned.row_types, strict=True):
-        arguments[table] = Schema(arguments[table], columns_of(row_type))
+    for table, source in _described_sources(planned).items():
+        arguments[table] = Schema(arguments[table], source.columns)
     return TABLE_FUNCTIONS[planned.function].plan(arguments)
 
 
@@ -84,6 +84,14 @@ def _sources(function: str, arguments: dict[str, Any]) -> dict[str, str]:
     return {table: first.setdefault(arguments[table], f"__dbmine_{table}") for table in tables}
 
 
+def _described_sources(planned: Call) -> dict[str, query.Source]:
+    names = _sources(planned.function, _checked(planned.function, planned.arguments))
+    return {
+        table: query.Source.of(name, columns_of(row_type))
+        for (table, name), row_type in zip(names.items(), planned.row_types, strict=True)
+    }
+
+
 @lru_cache(maxsize=64)
 def _binding_sql(function: str, arguments: str) -> str:
     checked = _checked(function, arguments)
@@ -103,19 +111,15 @@ def _binding_sql(function: str, arguments: str) -> str:
         probe=probe,
         plan=call("dbmine_plan", literal(function), literal(arguments)),
     )
-    steps = [query.step(source, exp.select("*").from_(table), materialized=False) for source, table in tables.items()]
+    steps = [query.source_step(source, table) for source, table in tables.items()]
     return render(query.with_steps(body, steps))
 
 
 @lru_cache(maxsize=64)
 def _running_sql(planned: Call) -> str:
-    arguments = _checked(planned.function, planned.arguments)
-    made = plan_of(planned)
-    prefix = arguments.get("prefix", "")
-    taken = list(made.keys)
-    if made.extends:
-        row_type = planned.row_types[TABLE_FUNCTIONS[planned.function].tables.index(made.extends)]
-        taken += [existing.name for existing in columns_of(row_type)]
+    made, sources = plan_of(planned), _described_sources(planned)
+    prefix = _checked(planned.function, planned.arguments).get("prefix", "")
+    taken = [existing.name for existing in sources[made.extends].columns] if made.extends else list(made.keys)
     new_names = {folded(prefix + name) for name in made.columns}
     for name in taken:
         if folded(name) in new_names:
@@ -123,7 +127,7 @@ def _running_sql(planned: Call) -> str:
                 f"the table already has a column named {show(name)}. "
                 f"Give the new columns other names with prefix := {show(prefix + 'new_')}."
             )
-    return render(query.build(made, planned.to_text(), _sources(planned.function, arguments), prefix))
+    return render(query.build(made, planned.to_text(), sources, prefix))
 
 
 def _table(name: str) -> Node:

@@ -1,10 +1,13 @@
 """The SQL that runs a plan inside the caller's query, as named steps."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from sqlglot import exp
 
-from dbmine.functions.declaration import ROW, Feed, Plan
+from dbmine.features.positions import ROW
+from dbmine.features.schema import Column
+from dbmine.functions.declaration import Feed, Plan
 from dbmine.syntax import Node, array, call, column, identifier, literal, sql, struct
 
 BLOCK_ROWS = 16384
@@ -16,7 +19,7 @@ SELECT dbmine_open(
     (SELECT list(DISTINCT connection_id) FROM duckdb_live_query_metrics())
 ) AS handle
 """
-_NUMBERED = "SELECT row_number() OVER () - 1 AS __dbmine_row, * FROM $source"
+_NUMBERED = "SELECT * REPLACE (row_number() OVER () - 1 AS __dbmine_row) FROM $source"
 _FEED = "(SELECT count(dbmine_feed((SELECT handle + $slot FROM __dbmine_job), __dbmine_fields)) FROM ($rows))"
 
 # The fit runs on its own thread while DuckDB waits in short turns, so an interrupt is noticed between two.
@@ -37,6 +40,7 @@ SELECT handle, first, unnest(range(2048)) AS padding
 FROM (SELECT DISTINCT handle, unnest(range(0, size, $block)) AS first FROM __dbmine_fitted)
 """
 _OWN_ROWS = "(SELECT unnest(CASE WHEN padding = 0 THEN $read END) AS __dbmine_result FROM __dbmine_blocks)"
+_HANDLE = "(SELECT handle FROM __dbmine_fitted)"
 _RESULT = "SELECT * FROM $read WHERE CASE WHEN $result.error IS NULL THEN true ELSE error($result.error) END"
 
 
@@ -49,17 +53,37 @@ def with_steps(body: Node, steps: list[exp.CTE], *, recursive: bool = False) -> 
     return body
 
 
-def build(plan: Plan, call_text: str, sources: Mapping[str, str], prefix: str) -> Node:
-    """`sources` names the CTE of each table parameter."""
+class Source(NamedTuple):
+    """The CTE that stands for a table argument."""
+
+    name: str
+    columns: tuple[Column, ...]
+    hidden: tuple[str, ...]
+    is_stored: bool
+    """A stored table reads the same twice in one statement, and has row ids. It need not be copied or numbered."""
+
+    @classmethod
+    def of(cls, name: str, columns: tuple[Column, ...]) -> "Source":
+        *own, stand_in, row = columns
+        return cls(name, tuple(own), (stand_in.name, row.name), row.type == "BIGINT" and stand_in.name == "rowid")
+
+
+def source_step(name: str, table: Node) -> exp.CTE:
+    # A stored table's hidden rowid wins over the alias. Anything else gets the alias, whose type gives it away.
+    body = sql("SELECT *, CAST(NULL AS BOOLEAN) AS rowid, rowid AS __dbmine_row FROM $table", table=table)
+    return step(name, body, materialized=False)
+
+
+def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: str) -> Node:
     steps = [step("__dbmine_job", sql(_JOB, call=literal(call_text)), materialized=True)]
-    feeds = dict(plan.feeds)
-    numbered = plan.extends is not None and plan.scored is None
+    feeds, sources = dict(plan.feeds), {table: source.name for table, source in described.items()}
     if plan.extends and sources[plan.extends] in (sources[table] for table in feeds):
-        twice = sources[plan.extends]
-        kept = sql(_NUMBERED if numbered else "SELECT * FROM $source", source=identifier(twice))
-        steps.append(step("__dbmine_kept", kept, materialized=True))
-        sources = {table: "__dbmine_kept" if source == twice else source for table, source in sources.items()}
-        if numbered:
+        twice = described[plan.extends]
+        if not twice.is_stored:
+            kept = sql(_NUMBERED if plan.scored is None else "SELECT * FROM $source", source=identifier(twice.name))
+            steps.append(step("__dbmine_kept", kept, materialized=True))
+            sources = {table: "__dbmine_kept" if name == twice.name else name for table, name in sources.items()}
+        if plan.scored is None:
             feeds[plan.extends] = Feed({**feeds[plan.extends].fields, ROW: column("__dbmine_row")})
     fed = [_feeding(feed, sources[table], slot) for slot, (table, feed) in enumerate(feeds.items())]
     steps.append(step("__dbmine_wait", sql(_WAIT, fed=array(fed))))
@@ -68,12 +92,10 @@ def build(plan: Plan, call_text: str, sources: Mapping[str, str], prefix: str) -
     reader = f"dbmine_read_{plan.shape.name}"
     result = column("__dbmine_result")
     if plan.extends:
-        handle = sql("(SELECT handle FROM __dbmine_fitted)")
         rows = column("__dbmine_row") if plan.scored is None else struct(plan.scored)
         source = identifier(sources[plan.extends])
-        read = sql("(SELECT *, $read AS __dbmine_result FROM $source)", read=call(reader, handle, rows), source=source)
-        hidden = [result, rows] if numbered else [result]
-        own: list[Node] = [exp.Star(except_=[name.copy() for name in hidden])]
+        read = sql("(SELECT *, $read AS __dbmine_result FROM $source)", read=call(reader, sql(_HANDLE), rows), source=source)
+        own: list[Node] = [exp.Star(except_=[result.copy(), *map(column, described[plan.extends].hidden)])]
     else:
         steps.append(step("__dbmine_blocks", sql(_BLOCKS, block=literal(BLOCK_ROWS))))
         read = sql(_OWN_ROWS, read=call(reader, column("handle"), column("first")))
@@ -91,5 +113,6 @@ def _feeding(feed: Feed, source: str, slot: int) -> Node:
 
 
 def _over(result: Node, value: Node) -> Node:
-    """A plan's `result` under a name that no user's column has."""
-    return value.transform(lambda node: result.copy() if isinstance(node, exp.Column) and node.name == "result" else node)
+    """A plan's `result` and `job`, under names that no user's column has."""
+    meanings = {"result": result, "job": sql(_HANDLE)}
+    return value.transform(lambda node: meanings[node.name].copy() if isinstance(node, exp.Column) else node)

@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import duckdb
 from duckdb.func import FunctionNullHandling, PythonUDFType
@@ -39,6 +39,7 @@ def _udfs() -> list[_Udf]:
         _Udf("plan", planner.plan, ["VARCHAR", "VARCHAR"], "VARCHAR", {}),
         _Udf("open", udfs.open_job, ["VARCHAR", *["UBIGINT"] * 3, "BIGINT", "UBIGINT[]"], "BIGINT", _STATEFUL),
         _Udf("feed", udfs.feed, None, "BOOLEAN", _BATCHED),
+        _Udf("spell", udfs.spell, None, "VARCHAR", {"type": PythonUDFType.ARROW}),
         _Udf("start", udfs.start, ["BIGINT", "BIGINT[]"], udfs.STATUS, _STATEFUL),
         _Udf("wait", udfs.wait, ["BIGINT"], udfs.STATUS, _STATEFUL),
     ]
@@ -52,6 +53,15 @@ def _udfs() -> list[_Udf]:
             answer = "STRUCT(text VARCHAR, error VARCHAR)"
             listed.append(_Udf(function.name, udfs.describer(function), ["VARCHAR"], answer, {}))
     return listed
+
+
+def _create(connection: duckdb.DuckDBPyConnection, udf: _Udf) -> None:
+    name, types = f"dbmine_{udf.name}", cast(Any, udf.parameters)
+    try:
+        connection.create_function(name, udf.function, types, udf.returns, **udf.options)
+    except duckdb.NotImplementedException:  # A rollback took it from the catalog, but this client remembers it.
+        with connection.cursor() as fresh:
+            _create(fresh, udf)
 
 
 def _constant(value: int) -> Callable[[], int]:
@@ -71,8 +81,7 @@ def register(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection
             token = _constant(len(_database_tokens))
             _database_tokens.append(token)
             for udf in [*_udfs(), _Udf("database", token, [], "UBIGINT", _STATEFUL)]:
-                types: Any = udf.parameters
-                connection.create_function(f"dbmine_{udf.name}", udf.function, types, udf.returns, **udf.options)
+                _create(connection, udf)
     add_macros(connection)
     return connection
 
@@ -83,9 +92,9 @@ def add_macros(connection: duckdb.DuckDBPyConnection) -> None:
     if connection not in _owners:
         (ids,) = connection.execute("SELECT dbmine_database(), current_connection_id()").fetchall()
         _owners[connection] = owner = jobs.Owner(*ids)
-        weakref.finalize(connection, jobs.release, owner)
+        weakref.finalize(connection, jobs.release, owner).atexit = False
 
 
 def release(connection: duckdb.DuckDBPyConnection) -> None:
-    """Stop and free what the connection's last query left behind."""
+    """Free what a closed connection's last query left behind."""
     jobs.release(_owners[connection])

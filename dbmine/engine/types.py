@@ -1,7 +1,7 @@
 """From the text that `typeof` gives to columns."""
 
 import threading
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import duckdb
@@ -29,6 +29,7 @@ def _parser() -> duckdb.DuckDBPyConnection:
     return duckdb.connect(config={"threads": 1})
 
 
+@lru_cache(maxsize=64)
 def columns_of(row_type: str) -> tuple[Column, ...]:
     with _parsing:
         return _column("", _parser().sqltype(row_type)).children

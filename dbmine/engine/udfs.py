@@ -1,7 +1,6 @@
 """Run time: the functions that the steps of `query` call."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,13 @@ from dbmine.engine import jobs
 from dbmine.engine.planner import Call, plan_of
 from dbmine.engine.query import BLOCK_ROWS
 from dbmine.errors import MiningError
-from dbmine.functions.declaration import ModelFunction, Result, Shape
+from dbmine.functions.declaration import ModelFunction, Shape
 
 STATUS = "STRUCT(handle BIGINT, done BOOLEAN, size BIGINT, error VARCHAR)"
 _TURN_SECONDS = 0.05
-_FED = pa.Array.from_buffers(pa.bool_(), BLOCK_ROWS, [None, pa.py_buffer(bytes(BLOCK_ROWS))])
-_NO_ERRORS = pa.nulls(BLOCK_ROWS, pa.string())
+_ZEROS = np.zeros(BLOCK_ROWS + 1, np.int32)
+_FED = pa.Array.from_buffers(pa.bool_(), BLOCK_ROWS, [None, pa.py_buffer(_ZEROS)])
 _GONE = "dbmine: the call's state is gone, because its connection closed or went on to another query."
-_CORRELATED = (
-    "the table depends on an outer query's row, and a function can't run once for each. "
-    "Pass all the rows, with group_by := [...]."
-)
 
 
 def open_job(call_text: str, database: int, connection: int, query: int, threads: int, connections: list | None) -> int:
@@ -30,21 +25,30 @@ def open_job(call_text: str, database: int, connection: int, query: int, threads
     return jobs.add(job, set(connections or ()))
 
 
+def _by_handle(handles: pa.ChunkedArray, rows: pa.ChunkedArray) -> list[tuple[int, pa.Array, np.ndarray | None]]:
+    """Each job's rows, and their places. In a correlated subquery DuckDB runs a job for each outer row."""
+    numbers, batch = handles.chunk(0).to_numpy(), rows.chunk(0)
+    spelled = numbers.tobytes()
+    if spelled.startswith(spelled[numbers.itemsize :]):  # All are equal. numpy would give up the GIL to say so.
+        return [(int(numbers[0]), batch, None)]
+    places = [np.flatnonzero(numbers == handle) for handle in np.unique(numbers)]
+    return [(int(numbers[own[0]]), batch.take(own), own) for own in places]
+
+
 def feed(handles: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
     """Holds the GIL, so it only keeps the batch."""
-    handle = handles[0].as_py()
-    slot = handle % jobs.FEED_SLOTS
-    job = jobs.find(handle - slot)
-    if job and job.tables:
-        job.tables[slot].add(rows.chunk(0))
+    for handle, batch, _ in _by_handle(handles, rows):
+        slot = handle % jobs.FEED_SLOTS
+        job = jobs.find(handle - slot)
+        if job and job.tables:
+            job.take_turn()
+            job.tables[slot].add(batch)
     return _FED.slice(0, len(rows))
 
 
 def start(handle: int, fed: list[int]) -> dict[str, Any]:
+    """`fed` is there so that DuckDB finishes feeding first."""
     if job := jobs.find(handle):
-        if fed != [table.rows for table in job.tables]:
-            jobs.drop(handle)
-            return _status(handle, error=jobs.explain(job.function, MiningError(_CORRELATED)))
         job.workers.keep_going()
         job.thread.start()
     return wait(handle)
@@ -69,34 +73,56 @@ def _status(handle: int, *, done: bool = True, size: int | None = 0, error: str 
 
 def reader(shape: Shape) -> Callable[[pa.ChunkedArray, pa.ChunkedArray], pa.Array]:
     def beside_rows(handles: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
-        batch = rows.chunk(0)
-        return _read(shape, handles[0].as_py(), len(batch), lambda result: batch)
+        parts = _by_handle(handles, rows)
+        results = [_read(shape, handle, batch) for handle, batch, _ in parts]
+        return results[0] if len(results) == 1 else _in_order(_joined(results, len(rows)), parts)
 
     def own_rows(handles: pa.ChunkedArray, firsts: pa.ChunkedArray) -> pa.Array:
-        blocks = [_read(shape, handles[0].as_py(), 1, partial(_block, first)) for first in firsts.to_pylist()]
+        blocks = [_read(shape, *block) for block in zip(handles.to_pylist(), firsts.to_pylist(), strict=True)]
         offsets = np.cumsum([0, *map(len, blocks)], dtype=np.int32)
-        return pa.ListArray.from_arrays(offsets, blocks[0] if len(blocks) == 1 else pa.concat_arrays(blocks))
+        return pa.ListArray.from_arrays(offsets, blocks[0] if len(blocks) == 1 else _joined(blocks, offsets[-1]))
 
     return beside_rows if shape.extends_rows else own_rows
 
 
-def _block(first: int, result: Result) -> pa.Array:
-    return pa.array(np.arange(first, min(first + BLOCK_ROWS, result.rows or 0)))
+def _joined(results: list[pa.Array], rows: int) -> pa.Array:
+    """One error fails the query, so it stands for all the rows."""
+    failed = [result for result in results if result.field("error").null_count == 0]
+    return failed[0].take(np.zeros(rows, np.int32)) if failed else pa.concat_arrays(results)
 
 
-def _read(shape: Shape, handle: int, rows_on_error: int, wanted: Callable[[Result], pa.Array]) -> pa.Array:
+def _read(shape: Shape, handle: int, wanted: pa.Array | int) -> pa.Array:
+    """The shape's struct for a batch of rows, or for the block that starts at a position."""
     job, message, names = jobs.find(handle), _GONE, [*shape.fields, "error"]
     if job and job.result:
         try:
-            rows = wanted(job.result)
+            rows = wanted
+            if isinstance(wanted, int):
+                rows = pa.array(np.arange(wanted, min(wanted + BLOCK_ROWS, job.result.rows or 0)))
             fields = job.result.read(rows)
-            if job.count_read(len(rows)) == job.result.rows:
+            if job.count_read(len(fields[0])) == job.result.rows:
                 jobs.drop(handle)
-            return pa.StructArray.from_arrays([*fields, _NO_ERRORS.slice(0, len(rows))], names)
+            zeros = job.lent[id(zeros)] = _ZEROS.view()
+            no_errors = pa.Array.from_buffers(pa.string(), len(fields[0]), [pa.py_buffer(zeros)] * 3)
+            return pa.StructArray.from_arrays([*fields, no_errors], names)
         except Exception as error:
             message = jobs.explain(job.function, error)
-    nulls = [pa.nulls(rows_on_error)] * len(shape.fields)
-    return pa.StructArray.from_arrays([*nulls, pa.repeat(message, rows_on_error)], names)
+    size = 1 if isinstance(wanted, int) else len(wanted)
+    return pa.StructArray.from_arrays([*[pa.nulls(size)] * len(shape.fields), pa.repeat(message, size)], names)
+
+
+def spell(handles: pa.ChunkedArray, numbers: pa.ChunkedArray) -> pa.Array:
+    parts, texts = _by_handle(handles, numbers), []
+    for handle, batch, _ in parts:
+        job = jobs.find(handle)
+        if not (job and job.result and job.result.spell):
+            raise MiningError(_GONE)
+        texts.append(job.result.spell(batch))
+    return texts[0] if len(texts) == 1 else _in_order(pa.concat_arrays(texts), parts)
+
+
+def _in_order(joined: pa.Array, parts: list[tuple[int, pa.Array, Any]]) -> pa.Array:
+    return joined.take(np.argsort(np.concatenate([places for _, _, places in parts])))
 
 
 def describer(function: ModelFunction) -> Callable[[str], dict[str, str | None]]:

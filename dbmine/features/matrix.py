@@ -20,6 +20,9 @@ from dbmine.syntax import Node, cast, sql
 UNSEEN = -1.0
 """A category that the model's features don't list."""
 
+# epoch() gives NULL for infinity, which must be refused and not taken for missing.
+_SECONDS = "coalesce(epoch($time), CASE WHEN $given IS NOT NULL THEN CAST('inf' AS DOUBLE) END)"
+
 Blame = Callable[[int, str], MiningError]
 
 
@@ -35,8 +38,8 @@ def _feature_sql(column: Column) -> Node:
     if column.kind in CATEGORICAL:
         return key_sql(column)
     if column.type.startswith(("DATE", "TIMESTAMP")):
-        # epoch() gives NULL for infinity, which must be refused and not taken for missing.
-        return sql("CASE WHEN isinf($time) THEN CAST('inf' AS DOUBLE) ELSE epoch($time) END", time=column.sql)
+        time = cast(column.sql, "TIMESTAMPTZ" if "TZ" in column.type else "TIMESTAMP", lenient=True)
+        return sql(_SECONDS, time=time if "_" in column.type else column.sql, given=column.sql)
     if column.kind == "time":
         return sql("epoch($time)", time=column.sql)
     return column.sql if column.kind == "integer" or column.type in ("FLOAT", "DOUBLE") else cast(column.sql, "DOUBLE")
@@ -66,6 +69,8 @@ def read_training_matrix(
             matrix[start:stop, place] = reader.read(chunk, lambda row, message: blame(start + row, message))
         for place, codes in found.items():
             matrix[start:stop, place] = np.where(codes[start:stop] == MISSING, np.nan, codes[start:stop])
+        if len(table.slabs) > 1:
+            pa.default_memory_pool().release_unused()  # Or the table would be in memory twice.
 
     workers.map(fill, range(len(table.slabs)))
     return matrix, completed

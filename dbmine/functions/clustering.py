@@ -10,6 +10,7 @@ from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
 from dbmine.features.groups import Groups, Rows, group_fields
 from dbmine.features.matrix import feature_fields, read_training_matrix
+from dbmine.features.positions import Positions
 from dbmine.features.selection import NUMERIC, select_features
 from dbmine.features.table import Table
 from dbmine.functions.arguments import (
@@ -26,7 +27,7 @@ from dbmine.functions.arguments import (
     required,
     whole,
 )
-from dbmine.functions.declaration import ROW, Arguments, Feed, Plan, Result, Shape, TableFunction, result_fields
+from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, result_fields
 from dbmine.functions.models import (
     MODEL_COLUMNS,
     MODELS,
@@ -148,17 +149,17 @@ def _plan_kmeans(arguments: Arguments) -> Plan:
     kmeans = _Kmeans(arguments)
 
     def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
-        table = tables["tbl"]
-        positions = np.concatenate([np.zeros(0, np.int64), *table.pop(ROW)], dtype=np.int32, casting="unsafe")
-        clusters, squares = np.zeros(table.rows, np.int32), np.zeros(table.rows)
+        positions = Positions(tables["tbl"])
+        fed = positions.pop_fed()
 
-        def keep(rows: Rows, _: int, used: Rows, fitted: "tuple[ClusterModel, Clusters] | None") -> None:
-            if fitted:
-                places = positions[rows][used]
-                clusters[places], squares[places] = fitted[1].labels, fitted[1].squares
+        def keep(rows: Rows, _: int, used: Rows, fitted: "tuple[ClusterModel, Clusters] | None") -> tuple | None:
+            return fitted and (fed[rows][used], fitted[1].labels, fitted[1].squares)
 
-        kmeans.fit(table, workers, keep)
-        return Result.of(_labels(clusters, np.sqrt(squares, out=squares)))
+        _, labelled = kmeans.fit(tables["tbl"], workers, keep)
+        clusters, squares = np.zeros(positions.size, np.int32), np.zeros(positions.size)
+        for places, *found in filter(None, labelled):
+            clusters[places], squares[places] = found
+        return Result.of_labels(positions, _labels(clusters, np.sqrt(squares, out=squares)))
 
     return Plan(kmeans.feeds, fit, _LABELS, result_fields(*_LABELS.fields), extends="tbl")
 

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from dbmine.compute.workers import Workers
+from dbmine.features.positions import Positions
 from dbmine.features.schema import Column
 from dbmine.features.table import Table
 from dbmine.functions.arguments import TABLE, Parameter
@@ -15,8 +16,6 @@ from dbmine.syntax import Fields, Node, cast, literal, sql
 Arguments = Mapping[str, Any]
 """Checked values by parameter name. A table argument's value is its Schema."""
 
-ROW = "row"
-"""The field of a labelled table's feed that holds each row's position, from 0."""
 
 _ARROW_TYPES = {
     "VARCHAR": pa.large_string(),
@@ -53,16 +52,20 @@ class Result:
     """From a batch of positions, or of a plan's `scored` fields, to the shape's fields. Threads call it at once."""
     rows: int | None = None
     """How many positions there are. None for a result that scores."""
+    spell: Callable[[pa.Array], pa.Array] | None = None
+    """For a result that scores: the text of the numbers in a field that a column passes to `spelled`."""
 
     @classmethod
-    def of(cls, fields: Sequence[pa.Array]) -> "Result":
-        return cls(lambda positions: [values.take(positions) for values in fields], len(fields[0]))
+    def of_labels(cls, positions: Positions, fields: Sequence[pa.Array]) -> "Result":
+        """For a plan that extends the rows that it was fed. `fields` are by position."""
+        return cls(lambda rows: positions.take(fields, rows), positions.rows)
 
     @classmethod
     def of_rows(cls, shape: Shape, rows: Sequence[Sequence[Any]]) -> "Result":
         """For small results."""
         types = [_ARROW_TYPES[sql_type] for sql_type in shape.fields.values()]
-        return cls.of([pa.array([row[place] for row in rows], kind) for place, kind in enumerate(types)])
+        fields = [pa.array([row[place] for row in rows], kind) for place, kind in enumerate(types)]
+        return cls(lambda positions: [values.take(positions) for values in fields], len(rows))
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,11 @@ def result_field(name: str) -> Node:
 
 def result_fields(*names: str) -> dict[str, Node]:
     return {name: result_field(name) for name in names}
+
+
+def spelled(name: str) -> Node:
+    """Costly text, which is written only if the query selects its column."""
+    return sql("dbmine_spell(job, $numbers)", numbers=result_field(name))
 
 
 def group_columns(columns: Sequence[Column]) -> dict[str, Node]:

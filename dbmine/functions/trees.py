@@ -36,6 +36,7 @@ from dbmine.functions.declaration import (
     TableFunction,
     result_field,
     result_fields,
+    spelled,
 )
 from dbmine.functions.models import (
     MODEL_COLUMNS,
@@ -62,7 +63,7 @@ _PREDICTIONS = Shape(
         "probability": "DOUBLE",
         "classes": "VARCHAR[]",
         "probabilities": "DOUBLE[]",
-        "reason": "VARCHAR",
+        "ending": "BIGINT",
     },
     extends_rows=True,
 )
@@ -143,7 +144,7 @@ def _prediction_columns(class_type: str) -> Fields:
         "prediction": cast(result_field("prediction"), class_type),
         **result_fields("probability"),
         "probabilities": call("map", cast(result_field("classes"), f"{class_type}[]"), result_field("probabilities")),
-        **result_fields("reason"),
+        "reason": spelled("ending"),
     }
 
 
@@ -152,7 +153,7 @@ def _scoring(keys: list, trees: "list[Tree | None]", lookup: GroupLookup, argume
 
     fitted, model_of_rows = lookup.index(keys, trees)
     forest = Forest(fitted, arguments["tbl"])
-    return Result(lambda batch: forest.predict(batch, model_of_rows(batch)))
+    return Result(lambda batch: forest.predict(batch, model_of_rows(batch)), spell=forest.reasons)
 
 
 def _plan_classify(arguments: Arguments) -> Plan:

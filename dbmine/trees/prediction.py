@@ -25,7 +25,8 @@ class Predictions(NamedTuple):
     probability: pa.Array
     classes: pa.Array
     probabilities: pa.Array
-    reason: pa.Array
+    ending: pa.Array
+    """Where and why the path ended, for `reasons`."""
 
 
 class Forest:
@@ -40,7 +41,8 @@ class Forest:
         self._class_starts = np.cumsum([0, *(len(tree.classes) for tree in trees)])
         self._classes = pa.array([label for tree in trees for label in tree.classes], pa.string())
         self._nodes = np.empty((self._roots[-1], 7), np.int64)
-        self._reasons: dict[int, str | None] = {-1: None}
+        self._reasons: dict[int, str] = {}
+        self._paths: dict[int, dict[tuple[int, int], str]] = {}
         codes: list[tuple[int, int]] = []
         shares, share_count = [np.zeros(0)], 0
         for tree, own, root in zip(trees, tested, self._roots, strict=False):
@@ -69,36 +71,44 @@ class Forest:
         unscored = None if models.min() >= 0 else models < 0
         winners = pa.array(best, mask=unscored)
         labels, chances, mask = pa.array(classes), pa.array(probabilities), None if unscored is None else pa.array(unscored)
-        distinct = pa.array(endings).dictionary_encode()
-        reasons = pa.array([self._reason(ending) for ending in distinct.dictionary.to_pylist()], pa.large_string())
         return Predictions(
             self._classes.take(labels.take(winners)),
             chances.take(winners),
             pa.ListArray.from_arrays(offsets, self._classes.take(labels), mask=mask),
             pa.ListArray.from_arrays(offsets, chances, mask=mask),
-            reasons.take(distinct.indices),
+            pa.array(endings, mask=unscored),
         )
 
-    def _reason(self, ending: int) -> str | None:
-        if ending not in self._reasons:
-            self._reasons[ending] = self._write_reason(ending >> 32, (ending & 0xFFFFFFFF) + _UNKNOWN)
+    def reasons(self, endings: pa.Array) -> pa.Array:
+        distinct = endings.dictionary_encode()
+        texts = [self._reasons.get(ending) or self._write_reason(ending) for ending in distinct.dictionary.to_pylist()]
+        return pa.array(texts, pa.large_string()).take(distinct.indices)
+
+    def _write_reason(self, ending: int) -> str:
+        node, why = ending >> 32, (ending & 0xFFFFFFFF) + _UNKNOWN
+        model = int(self._roots.searchsorted(node, side="right")) - 1
+        tree, root = self._trees[model], int(self._roots[model])
+        tests = list(self._path(tree, root, node).values())
+        if why == _UNKNOWN:
+            tests.append(f"{tree.features[tree.splits[node - root]].name} is unknown")
+        elif why != _LEAF:
+            tests.append(test_text(tree, node - root, why))
+        self._reasons[ending] = " AND ".join(tests)
         return self._reasons[ending]
 
-    def _write_reason(self, node: int, why: int) -> str:
-        """The tests on the path. Of those that bound a number on one side, only the tightest, which is the last."""
-        model = int(np.searchsorted(self._roots, node, side="right")) - 1
-        tree, root = self._trees[model], self._roots[model]
-        node -= root
-        tests: dict[tuple[int, int], str] = {}
-        if why == _UNKNOWN:
-            tests[-1, -1] = f"{tree.features[tree.splits[node]].name} is unknown"
-        elif why != _LEAF:
-            tests[-1, -1] = test_text(tree, node, why)
-        while node:
-            branch, node = tree.branches[node], self._parents[root + node]
-            if (tree.splits[node], branch) not in tests:
-                tests[tree.splits[node], branch] = test_text(tree, node, branch)
-        return " AND ".join(reversed(tests.values()))
+    def _path(self, tree: Tree, root: int, node: int) -> dict[tuple[int, int], str]:
+        """The tests that lead to a node. Of those that bound a number on one side only the last, the tightest."""
+        steps = []
+        while node != root and node not in self._paths:
+            steps.append((root + int(self._parents[node]), node))
+            node = steps[-1][0]
+        tests = self._paths.get(node, {})
+        for parent, child in reversed(steps):
+            side = (int(tree.splits[parent - root]), int(tree.branches[child - root]))
+            tests = {other: test for other, test in tests.items() if other != side}
+            tests[side] = test_text(tree, parent - root, side[1])
+            self._paths[child] = tests
+        return tests
 
 
 @helper

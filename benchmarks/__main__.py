@@ -25,7 +25,9 @@ def describe(name, found):
 
 
 def run_suite(suite, only):
-    print(f"\n### {suite}\n\n| Workload | dbmine, s | Peers, s (algorithm alone) | Speed-up | Target | Peak MB, dbmine / peer | Answers |")
+    print(
+        f"\n### {suite}\n\n| Workload | dbmine, s | Peers, s (algorithm alone) | Speed-up | Target | Peak MB, dbmine / peer | Answers |"
+    )
     print("|---|---|---|---|---|---|---|")
     ratios, agreed = [], True
     for workload in (each for each in SUITES[suite] if only in each.name):
@@ -41,7 +43,7 @@ def run_suite(suite, only):
             f"{ours['seconds']:.3f}",
             ", ".join(describe(*peer) for peer in peers.items()),
             f"{ratios[-1]:.2f}",
-            f"{workload.target:.2g}" + ("" if ratios[-1] >= workload.target else " missed"),
+            f"{workload.target:.3g}" + ("" if ratios[-1] >= workload.target else " missed"),
             f"{ours['megabytes']:.0f} / {fastest['megabytes']:.0f}",
             f"{ours['answer'][0]} / {fastest['answer'][0]}" if same else f"DISAGREE: {ours} {peers}",
         ]

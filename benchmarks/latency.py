@@ -44,4 +44,6 @@ def report():
     for name, query in _QUERIES.items():
         with tempfile.TemporaryDirectory() as cache:
             compiling, cached = _process_seconds(query, cache), _process_seconds(query, cache)
-        print(f"| {name} | {1000 * _warm_seconds(connection, query):.1f} | {cached:.2f} | {compiling:.1f} |", flush=True)
+        print(
+            f"| {name} | {1000 * _warm_seconds(connection, query):.1f} | {cached:.2f} | {compiling:.1f} |", flush=True
+        )

@@ -1,7 +1,4 @@
-"""Rules against pyfim, and itemsets against pyfim and rusket.
-
-All make the same columns, though the peers are let off sorting their itemsets.
-"""
+"""Rules against pyfim, and itemsets against pyfim and rusket. All make the same table."""
 
 import math
 from fractions import Fraction
@@ -21,7 +18,13 @@ RULE_THRESHOLDS = {
     "connect": ("0.9", "0.99"),
 }
 # Low enough that the faster peer needs half a second.
-ITEMSET_SUPPORTS = {"retail": "0.00005", "T10I4D100K": "0.00004", "chess": "0.42", "mushroom": "0.045", "connect": "0.68"}
+ITEMSET_SUPPORTS = {
+    "retail": "0.00005",
+    "T10I4D100K": "0.00004",
+    "chess": "0.42",
+    "mushroom": "0.045",
+    "connect": "0.68",
+}
 
 
 def load(connection, name, copies=1, text=False):
@@ -58,7 +61,9 @@ def pyfim_rules(connection, minsup, minconf, max_len=None):
     n = len(baskets) - 1
     limits = {"supp": -math.ceil(Fraction(minsup) * n), "conf": float(minconf) * 100 - 1e-9}
     with bare():
-        rules = fim.fpgrowth(baskets, target="r", zmin=2, mode="o", report="abh", **limits, **({"zmax": max_len} if max_len else {}))
+        rules = fim.fpgrowth(
+            baskets, target="r", zmin=2, mode="o", report="abh", **limits, **({"zmax": max_len} if max_len else {})
+        )
     fields = [("head", item_type), ("body", pa.list_(item_type)), *((name, pa.int64()) for name in ("xy", "x", "y"))]
     store(
         connection,
@@ -70,8 +75,13 @@ def pyfim_rules(connection, minsup, minconf, max_len=None):
     )
 
 
-def store_itemsets(connection, found, n):
-    store(connection, f"SELECT itemset, len(itemset) AS size, count, count / {n} AS support FROM found", found=found)
+def store_itemsets(connection, found, n, sort=True):
+    itemset = "list_sort(itemset)" if sort else "itemset"
+    store(
+        connection,
+        f"SELECT {itemset} AS itemset, len(itemset) AS size, count, count / {n} AS support FROM found",
+        found=found,
+    )
 
 
 def pyfim_itemsets(connection, minsup, max_len=None):
@@ -80,12 +90,14 @@ def pyfim_itemsets(connection, minsup, max_len=None):
     baskets, item_type = pyfim_baskets(connection)
     n = len(baskets) - 1
     with bare():
-        itemsets = fim.fpgrowth(baskets, supp=-math.ceil(Fraction(minsup) * n), **({"zmax": max_len} if max_len else {}))
+        itemsets = fim.fpgrowth(
+            baskets, supp=-math.ceil(Fraction(minsup) * n), **({"zmax": max_len} if max_len else {})
+        )
     rows = pa.array(itemsets, pa.struct([("itemset", pa.list_(item_type)), ("count", pa.int64())]))
     store_itemsets(connection, pa.Table.from_struct_array(rows), n)
 
 
-def rusket_itemsets(connection, minsup, max_len=None):
+def rusket_itemsets(connection, minsup, max_len=None, sort=True):
     # The core takes and gives flat arrays, where the public functions go through DataFrames and Python lists.
     from rusket._rusket import fpgrowth_from_csr
 
@@ -94,8 +106,10 @@ def rusket_itemsets(connection, minsup, max_len=None):
     with bare():
         min_count = math.ceil(Fraction(minsup) * n)
         counts, offsets, items = fpgrowth_from_csr(starts, members, int(members.max()) + 1, min_count, max_len)
-    found = pa.table({"itemset": pa.ListArray.from_arrays(offsets.view(np.int32), items.view(np.int32)), "count": counts})
-    store_itemsets(connection, pa.Table.from_batches(found.to_batches(122880)), n)
+    found = pa.table(
+        {"itemset": pa.ListArray.from_arrays(offsets.view(np.int32), items.view(np.int32)), "count": counts}
+    )
+    store_itemsets(connection, pa.Table.from_batches(found.to_batches(122880)), n, sort)
 
 
 def warmed_on_pairs(run, *thresholds):
@@ -114,7 +128,9 @@ def dbmine_itemsets(connection, minsup, max_len="NULL"):
 
 
 def digest(*columns):
-    return lambda connection: connection.execute(f"SELECT count(*), bit_xor(hash({', '.join(columns)})) FROM result").fetchall()[0]
+    return lambda connection: connection.execute(
+        f"SELECT count(*), bit_xor(hash({', '.join(columns)})) FROM result"
+    ).fetchall()[0]
 
 
 def rule_workloads(**variant):
@@ -131,12 +147,14 @@ def rule_workloads(**variant):
 
 RULES, RULES_TEN_TIMES, RULES_ON_TEXT = rule_workloads(), rule_workloads(copies=10), rule_workloads(text=True)
 _MINERS = {"dbmine": dbmine_itemsets, "pyfim": pyfim_itemsets, "rusket": rusket_itemsets}
+_MINERS["rusket unsorted"] = partial(rusket_itemsets, sort=False)
 ITEMSETS = [
     Workload(
         f"{name} {minsup}",
         partial(load, name=name),
         {miner: warmed_on_pairs(run, minsup) for miner, run in _MINERS.items()},
         digest("list_sort(itemset)", "count::BIGINT"),
+        peers_for_context=("rusket unsorted",),
     )
     for name, minsup in ITEMSET_SUPPORTS.items()
 ]

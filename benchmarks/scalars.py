@@ -19,7 +19,9 @@ def _lists(element):
 
 def _workload(name, table, ours, by_hand):
     queries = {"dbmine": f"SELECT {ours} AS value FROM t"}
-    queries |= {peer: query if "FROM" in query else f"SELECT {query} AS value FROM t" for peer, query in by_hand.items()}
+    queries |= {
+        peer: query if "FROM" in query else f"SELECT {query} AS value FROM t" for peer, query in by_hand.items()
+    }
     return Workload(
         name,
         lambda connection: connection.execute(f"CREATE TABLE t AS {table}"),
@@ -33,7 +35,9 @@ def _workload(name, table, ours, by_hand):
 _JOINED = "SELECT (x - m) / s AS value FROM t NATURAL JOIN (SELECT g, avg(x) AS m, stddev(x) AS s FROM t GROUP BY g)"
 _FLAGS = "[((hash(range, i, '{0}') % 3) = 0) OR i = 0 FOR i IN range(16)] AS {0}"
 SCALARS = [
-    _workload("zscore, against a window", _NUMBERS, "zscore(x)", {"window": "(x - avg(x) OVER ()) / stddev(x) OVER ()"}),
+    _workload(
+        "zscore, against a window", _NUMBERS, "zscore(x)", {"window": "(x - avg(x) OVER ()) / stddev(x) OVER ()"}
+    ),
     _workload(
         "zscore, against a second scan",
         _NUMBERS,

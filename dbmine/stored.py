@@ -24,7 +24,9 @@ def load(text: str, kind: str, build: Callable[[dict[str, Any]], Model]) -> Mode
         expect(isinstance(content, dict), "it is not a JSON object")
         if content["format"] != FORMAT:
             expect(content["format"] > FORMAT, "its format is unknown")
-            raise MiningError(f"the model has format {content['format']}, and this dbmine reads {FORMAT}. Upgrade dbmine.")
+            raise MiningError(
+                f"the model has format {content['format']}, and this dbmine reads {FORMAT}. Upgrade dbmine."
+            )
         if content["kind"] != kind:
             raise MiningError(f"it takes a {show(kind)} model, but this is a {show(content['kind'])} model.")
         return build(content)

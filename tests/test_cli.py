@@ -15,7 +15,9 @@ def run(*arguments, **options):
 def test_demo_shows_five_functions_with_their_results(tmp_path):
     done = run("demo", cwd=tmp_path)
     assert done.returncode == 0 and done.stderr == "" and "synthetic" in done.stdout
-    for section, name in zip(done.stdout.split("\n-- ")[1:], ("apriori", "kmeans", "tree_classify", "jaccard", "zscore"), strict=True):
+    for section, name in zip(
+        done.stdout.split("\n-- ")[1:], ("apriori", "kmeans", "tree_classify", "jaccard", "zscore"), strict=True
+    ):
         assert f"{name}(" in section and section.count("│\n") >= 5
     assert list(tmp_path.iterdir()) == []
 
@@ -33,13 +35,19 @@ def test_a_pipe_gets_every_row_whole():
 
 
 def test_a_tree_is_printed_on_its_own_lines():
-    printed = run("-c", "SELECT tree_text(model) FROM tree_fit((SELECT range AS x, x > 2 AS y FROM range(6)), 'y')").stdout
+    printed = run(
+        "-c", "SELECT tree_text(model) FROM tree_fit((SELECT range AS x, x > 2 AS y FROM range(6)), 'y')"
+    ).stdout
     assert printed == "x <= 2: false (3.0)\nx > 2: true (3.0)\n"
 
 
 @pytest.mark.parametrize(
     ("arguments", "mention"),
-    [(["-c", "FROM kmeans(t, 0); SELECT 'after'"], "k must be"), (["-c", "SELEC"], "syntax"), (["-f", "no.sql"], "no.sql")],
+    [
+        (["-c", "FROM kmeans(t, 0); SELECT 'after'"], "k must be"),
+        (["-c", "SELEC"], "syntax"),
+        (["-f", "no.sql"], "no.sql"),
+    ],
 )
 def test_errors_go_to_standard_error(arguments, mention):
     done = run(*arguments)
@@ -51,7 +59,9 @@ def test_compiling_is_announced_on_a_terminal_only_when_it_happens(tmp_path):
     def on_terminal():
         reader, terminal = os.openpty()
         command = [sys.executable, "-m", "dbmine", "-c", "FROM kmeans((SELECT 1), 1, init := [1], scale := 'none')"]
-        subprocess.run(command, stderr=terminal, stdout=terminal, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, check=True)
+        subprocess.run(
+            command, stderr=terminal, stdout=terminal, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, check=True
+        )
         return os.read(reader, 1 << 16).decode()
 
     assert "compiling" in on_terminal()

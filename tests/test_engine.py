@@ -52,7 +52,10 @@ def labels(con, table):
         ("SET threads = 8; SET preserve_insertion_order = true; SET integer_division = true", "t"),
         ("PRAGMA disable_optimizer", "t"),
         ("CREATE TABLE u AS SELECT x, 7::BIGINT AS RowId FROM t", "u"),
-        ("CREATE TABLE u AS SELECT 0::BIGINT AS x FROM range(99); INSERT INTO u SELECT x FROM t; DELETE FROM u WHERE rowid < 99", "u"),
+        (
+            "CREATE TABLE u AS SELECT 0::BIGINT AS x FROM range(99); INSERT INTO u SELECT x FROM t; DELETE FROM u WHERE rowid < 99",
+            "u",
+        ),
         ("CREATE TABLE u AS FROM t LIMIT 2; BEGIN; INSERT INTO u FROM t OFFSET 2", "u"),
     ],
 )
@@ -63,7 +66,12 @@ def test_table_arguments(con, tmp_path, monkeypatch, setup, argument):
 
 
 def test_ctes_and_python_objects(con):
-    assert column(con, "WITH t AS (SELECT -x AS x FROM main.t LIMIT 4) SELECT cluster FROM kmeans(t, 2)") == [1, 1, 1, 2]
+    assert column(con, "WITH t AS (SELECT -x AS x FROM main.t LIMIT 4) SELECT cluster FROM kmeans(t, 2)") == [
+        1,
+        1,
+        1,
+        2,
+    ]
     data = con.sql("FROM t").to_arrow_table()
     for source in (data, data.to_pandas(), pa.RecordBatchReader.from_batches(data.schema, iter(data.to_batches()))):
         con.register("source", source)
@@ -121,16 +129,24 @@ def test_an_outer_filter_does_not_leak_into_the_fit(con):
     assert column(con, "SELECT cluster FROM kmeans('t', 2) JOIN (VALUES (3), (4)) AS v(id) USING (id)") == [2, 2]
 
 
-@pytest.mark.parametrize("call", ["kmeans(big, 2)", "kmeans(seen, 2)", "tree_classify(big, 'y', big)", "cluster_predict(m, big)"])
+@pytest.mark.parametrize(
+    "call", ["kmeans(big, 2)", "kmeans(seen, 2)", "tree_classify(big, 'y', big)", "cluster_predict(m, big)"]
+)
 def test_rows_keep_their_order(con, call):
-    con.execute("SET threads = 8; CREATE TABLE big AS SELECT range AS id, hash(id) % 10 AS x, x > 4 AS y FROM range(600000)")
-    con.execute(f"CREATE VIEW seen AS FROM big; CREATE TABLE m AS FROM kmeans_fit(big, 2); CREATE TABLE stored AS FROM {call}")
+    con.execute(
+        "SET threads = 8; CREATE TABLE big AS SELECT range AS id, hash(id) % 10 AS x, x > 4 AS y FROM range(600000)"
+    )
+    con.execute(
+        f"CREATE VIEW seen AS FROM big; CREATE TABLE m AS FROM kmeans_fit(big, 2); CREATE TABLE stored AS FROM {call}"
+    )
     assert con.sql(f"SELECT id FROM {call}").fetchnumpy()["id"].tolist() == list(range(600_000))
     assert rows(con, "SELECT bool_and(id = rowid), count(DISTINCT (y, #4)) FROM stored") == [(True, 2)]
 
 
 def test_passenger_columns_come_back_unchanged(con):
-    con.execute("CREATE VIEW everything AS SELECT *, row_number() OVER () AS x, 1 AS result, 2 AS handle FROM test_all_types()")
+    con.execute(
+        "CREATE VIEW everything AS SELECT *, row_number() OVER () AS x, 1 AS result, 2 AS handle FROM test_all_types()"
+    )
     expected = rows(con, "SELECT COLUMNS(*)::VARCHAR FROM everything")
     con.execute("CREATE VIEW m AS FROM kmeans_fit(everything, 2, features := 'x')")
     for call in ("kmeans(everything, 2, features := 'x')", "cluster_predict(m, everything)"):
@@ -147,15 +163,24 @@ def test_a_taken_name_is_refused(con):
 def test_a_call_inside_a_recursive_query(con):
     con.execute("CREATE TABLE baskets AS FROM (VALUES ([1, 2]), ([2, 3]), ([3, 4])) AS v(items)")
     steps = {
-        "consequent[1] FROM walk JOIN apriori('baskets', 0.1, 0.1) ON antecedent = [n] AND consequent > [n]": [1, 2, 3, 4],
+        "consequent[1] FROM walk JOIN apriori('baskets', 0.1, 0.1) ON antecedent = [n] AND consequent > [n]": [
+            1,
+            2,
+            3,
+            4,
+        ],
         "id + 1 FROM walk JOIN kmeans('t', 2) ON id = n AND cluster = 1": [1, 2, 3],
     }
     for step, expected in steps.items():
-        assert column(con, f"WITH RECURSIVE walk(n) AS (SELECT 1 UNION ALL SELECT {step}) FROM walk ORDER BY n") == expected
+        assert (
+            column(con, f"WITH RECURSIVE walk(n) AS (SELECT 1 UNION ALL SELECT {step}) FROM walk ORDER BY n")
+            == expected
+        )
 
 
 @pytest.mark.parametrize(
-    "call", ["kmeans(part, 2)", "frequent_itemsets(part, 0.1)", "tree_classify(part, 'id', t, min_leaf := 1, features := 'x')"]
+    "call",
+    ["kmeans(part, 2)", "frequent_itemsets(part, 0.1)", "tree_classify(part, 'id', t, min_leaf := 1, features := 'x')"],
 )
 def test_a_table_that_depends_on_an_outer_row_is_mined_for_each(con, call):
     inner = f"WITH part AS (FROM t WHERE id < {{}}) FROM {call}"

@@ -13,7 +13,9 @@ def labels(con, call):
 
 
 def centres(con, call):
-    return {(row[0], row[1]): row[2] for row in rows(con, f"SELECT cluster, feature, center FROM cluster_centers({call})")}
+    return {
+        (row[0], row[1]): row[2] for row in rows(con, f"SELECT cluster, feature, center FROM cluster_centers({call})")
+    }
 
 
 def test_textbook_example(con):
@@ -68,12 +70,26 @@ def test_a_tie_goes_to_the_smaller_centre(con):
 
 
 def test_default_features(con):
-    names = ["id", "TID", "store_id", "customerId", "userID", "cluster", "cluster_distance", "split", "fold", "probability"]
+    names = [
+        "id",
+        "TID",
+        "store_id",
+        "customerId",
+        "userID",
+        "cluster",
+        "cluster_distance",
+        "split",
+        "fold",
+        "probability",
+    ]
     used = ["paid", "valid", "Grid", "score", "clustered", "select", 'it\'s "é"']
     earlier = ["old_cluster", "old_cluster_distance"]
     create(con, "t", **{name: [1, 2] for name in names + used + earlier}, note=["a", "b"], flag=[True, False])
     assert value(con, "SELECT features FROM kmeans_fit(t, 1)") == used
-    assert value(con, "SELECT features FROM kmeans_fit(t, 1, exclude := ['PAID'], group_by := 'valid') LIMIT 1") == used[2:]
+    assert (
+        value(con, "SELECT features FROM kmeans_fit(t, 1, exclude := ['PAID'], group_by := 'valid') LIMIT 1")
+        == used[2:]
+    )
     assert value(con, "SELECT features FROM kmeans_fit(t, 1, features := ['ID', 'note'])") == ["id", "note"]
 
 
@@ -84,7 +100,9 @@ def test_default_features(con):
 def test_scales_and_weights(con, scale, spread):
     create(con, "t", x=[0, 1, 2, 3, 14], constant=[0.1] * 5)
     for weight in (1, 4):
-        distances = column(con, f"SELECT cluster_distance FROM kmeans(t, 1, scale := '{scale}', weights := {{'X': {weight}}})")
+        distances = column(
+            con, f"SELECT cluster_distance FROM kmeans(t, 1, scale := '{scale}', weights := {{'X': {weight}}})"
+        )
         assert distances == pytest.approx([abs(x - 4) / spread * weight**0.5 for x in (0, 1, 2, 3, 14)])
     assert centres(con, f"kmeans_fit(t, 1, scale := '{scale}')") == pytest.approx({(1, "x"): 4, (1, "constant"): 0.1})
 
@@ -115,19 +133,29 @@ def test_categories_ordinals_and_dates(con):
 
 def test_missing_values(con):
     create(con, "t", x=[0, 1, None, math.nan, 8, 9], y=[0, 0, 0, 9, 9, 9])
-    assert labels(con, "kmeans(t, 2)") == labels(con, "cluster_predict(kmeans_fit(t, 2), t)") == [1, 1, None, None, 2, 2]
+    assert (
+        labels(con, "kmeans(t, 2)") == labels(con, "cluster_predict(kmeans_fit(t, 2), t)") == [1, 1, None, None, 2, 2]
+    )
     assert rows(con, "SELECT rows_used, rows_skipped FROM kmeans_fit(t, 2)") == [(4, 2)]
     imputed = "t, 2, missing := 'impute'"
-    assert labels(con, f"kmeans({imputed})") == labels(con, f"cluster_predict(kmeans_fit({imputed}), t)") == [1, 1, 1, 2, 2, 2]
+    assert (
+        labels(con, f"kmeans({imputed})")
+        == labels(con, f"cluster_predict(kmeans_fit({imputed}), t)")
+        == [1, 1, 1, 2, 2, 2]
+    )
     assert centres(con, f"kmeans_fit({imputed})")[1, "x"] == pytest.approx((0 + 1 + 4.5) / 3)
     refused(con, "FROM kmeans(t, 2, missing := 'error')", "2 of 6 rows", "'x' (2)")
     refused(con, "FROM cluster_predict(kmeans_fit((FROM t LIMIT 2), 1, missing := 'error'), t)", "'x' has missing")
     refused(con, "FROM kmeans((SELECT NULL::INT AS x), 1)", "every row")
 
 
-@pytest.mark.parametrize(("total", "lacking", "allowed"), [(30, 20, True), (30, 21, False), (300, 30, True), (300, 31, False)])
+@pytest.mark.parametrize(
+    ("total", "lacking", "allowed"), [(30, 20, True), (30, 21, False), (300, 30, True), (300, 31, False)]
+)
 def test_skipping_many_rows_must_be_asked_for(con, total, lacking, allowed):
-    con.execute(f"CREATE TABLE t AS SELECT range AS x, CASE WHEN range >= {lacking} THEN 1 END AS age FROM range({total})")
+    con.execute(
+        f"CREATE TABLE t AS SELECT range AS x, CASE WHEN range >= {lacking} THEN 1 END AS age FROM range({total})"
+    )
     assert labels(con, "kmeans(t, 2, missing := 'skip')").count(None) == lacking
     if allowed:
         assert labels(con, "kmeans(t, 2)").count(None) == lacking
@@ -139,19 +167,32 @@ def test_groups_are_fitted_and_scored_on_their_own(con):
     con.execute("""CREATE TABLE t AS SELECT nullif(range % 4, 3)::INT AS shop, range % 2 = 0 AS web,
         CASE WHEN shop IS DISTINCT FROM 2 THEN hash(range) % 100 * coalesce(shop + 1, 9) END AS x FROM range(60)""")
     con.execute("CREATE TABLE m AS FROM kmeans_fit(t, 3, group_by := ['shop', 'web'])")
-    assert rows(con, "SELECT group_key.shop, model IS NULL FROM m") == [(0, False), (1, False), (2, True), (None, False)]
+    assert rows(con, "SELECT group_key.shop, model IS NULL FROM m") == [
+        (0, False),
+        (1, False),
+        (2, True),
+        (None, False),
+    ]
     together = rows(con, "FROM kmeans(t, 3, group_by := ['shop', 'web'])")
     assert together == rows(con, "SELECT * EXCLUDE (cluster_probability) FROM cluster_predict(m, t)")
     for shop in (0, 1, None):
         alone = rows(con, "FROM kmeans((FROM t WHERE shop IS NOT DISTINCT FROM ?), 3, features := 'x')", shop)
         assert alone == [row for row in together if row[0] == shop]
     new = "(FROM (VALUES (0.0, true, 5), (0.4, true, 5), (7, true, 5), (1e12, false, 5), (2, true, 5)) AS v(SHOP, web, X))"
-    assert [label is not None for label in labels(con, f"cluster_predict(m, {new})")] == [True, False, False, False, False]
+    assert [label is not None for label in labels(con, f"cluster_predict(m, {new})")] == [
+        True,
+        False,
+        False,
+        False,
+        False,
+    ]
     assert types(con, "FROM cluster_centers(m)")["group_key"] == "STRUCT(shop INTEGER, web BOOLEAN)"
 
 
 def test_ten_thousand_groups(con):
-    con.execute("CREATE TABLE t AS SELECT range % 10000 AS shop, range // 30000 * 100 + range // 10000 AS x FROM range(50000)")
+    con.execute(
+        "CREATE TABLE t AS SELECT range % 10000 AS shop, range // 30000 * 100 + range // 10000 AS x FROM range(50000)"
+    )
     con.execute("CREATE TABLE m AS FROM kmeans_fit(t, 2, group_by := 'shop', restarts := 1)")
     assert rows(con, "SELECT cluster, count(*), max(x) FROM cluster_predict(m, t) GROUP BY 1 ORDER BY 1") == [
         (1, 30_000, 2),

@@ -69,5 +69,7 @@ def test_finds_planted_clusters_and_their_means(con, count):
     store(con, points)
     assert value(con, "SELECT sse FROM kmeans_fit(t, 12, scale := 'none')") < 1.1 * points.size * 0.1**2
     means = column(con, "SELECT avg(x0) FROM kmeans(t, 20) GROUP BY cluster ORDER BY cluster")
-    assert column(con, "SELECT center FROM cluster_centers(kmeans_fit(t, 20)) WHERE feature = 'x0'") == pytest.approx(means)
+    assert column(con, "SELECT center FROM cluster_centers(kmeans_fit(t, 20)) WHERE feature = 'x0'") == pytest.approx(
+        means
+    )
     assert len({value(con, "SELECT sse FROM kmeans_fit(t, 20, seed := ?)", seed) for seed in range(3)}) == 3

@@ -18,7 +18,9 @@ SLOW_FIT = "FROM kmeans_fit(t, 500, restarts := 10000)"
 
 def fail_while_feeding(con):
     with pytest.raises(duckdb.Error, match="bad row"):
-        con.execute("FROM kmeans((SELECT CASE WHEN id < 39000 THEN x ELSE error('bad row') END AS x, y FROM t), 1)").fetchall()
+        con.execute(
+            "FROM kmeans((SELECT CASE WHEN id < 39000 THEN x ELSE error('bad row') END AS x, y FROM t), 1)"
+        ).fetchall()
 
 
 def fail_in_the_fit(con):
@@ -28,7 +30,9 @@ def fail_in_the_fit(con):
 
 def fail_while_reading(con):
     with pytest.raises(duckdb.Error, match="bad row"):
-        con.execute("SELECT CASE WHEN id > 9 THEN error('bad row') END, cluster FROM kmeans(t, 1, init := [[0, 0]])").fetchall()
+        con.execute(
+            "SELECT CASE WHEN id > 9 THEN error('bad row') END, cluster FROM kmeans(t, 1, init := [[0, 0]])"
+        ).fetchall()
 
 
 def read_half(con):
@@ -94,9 +98,13 @@ def test_a_connection_takes_its_leftovers_with_it(ending, monkeypatch):
     assert set(jobs._jobs) <= before
 
 
-@pytest.mark.parametrize("query", [SLOW_FIT, "FROM tree_fit((SELECT range AS x, x // 30 % 2 AS y FROM range(900000)), 'y')"])
+@pytest.mark.parametrize(
+    "query", [SLOW_FIT, "FROM tree_fit((SELECT range AS x, x // 30 % 2 AS y FROM range(900000)), 'y')"]
+)
 def test_an_interrupted_fit_stops_working(con, query):
-    con.execute(TABLE.format(40_000) + "; FROM kmeans_fit(t, 2); FROM tree_fit((SELECT x, x > 9 AS y FROM t), 'y')").fetchall()
+    con.execute(
+        TABLE.format(40_000) + "; FROM kmeans_fit(t, 2); FROM tree_fit((SELECT x, x > 9 AS y FROM t), 'y')"
+    ).fetchall()
     interrupt(con.raw, dbmine.expand(query))
     time.sleep(1.5)
     used = time.process_time()
@@ -119,7 +127,8 @@ def test_a_half_read_result_outlives_its_connection(con, monkeypatch):
 
 
 def test_closing_connections_in_any_order_never_crashes():
-    assert run_python("""
+    assert (
+        run_python("""
 import gc, itertools, duckdb, dbmine
 query = "WITH t AS (FROM range(9000)) SELECT max(cluster) FROM kmeans(t, 2)"
 answers = set()
@@ -134,11 +143,14 @@ for order, collect in itertools.product(itertools.permutations(range(3)), (False
         gc.collect()
         answers.update(each.execute(query).fetchone() for each in list(still_open.values()))
 print(answers)
-""") == "{(2,)}"
+""")
+        == "{(2,)}"
+    )
 
 
 def test_the_process_exits_with_work_left_open():
-    assert run_python("""
+    assert (
+        run_python("""
 import threading, duckdb, dbmine
 con = dbmine.connect().execute("CREATE TABLE t AS SELECT random() AS x FROM range(900000)")
 reading = con.cursor().execute("FROM kmeans(t, 2)")
@@ -148,7 +160,9 @@ try:
     con.execute("FROM kmeans(t, 500, restarts := 10000)").fetchall()
 except duckdb.InterruptException:
     print("interrupted")
-""") == "interrupted"
+""")
+        == "interrupted"
+    )
 
 
 def test_registering_does_not_import_numba():

@@ -53,7 +53,13 @@ def test_a_model_in_a_file_scores_the_same_later(tmp_path):
 def test_wrong_models_are_refused(con, kind):
     con.execute(NEW)
     good, other = json.loads(stored_model(kind)), stored_model(({*USES} - {kind}).pop())
-    wrong = {"[1]": "damaged", "{": "damaged", "[" * 10**5: "damaged", json.dumps(good | {"format": 2}): "Upgrade", other: "this is a"}
+    wrong = {
+        "[1]": "damaged",
+        "{": "damaged",
+        "[" * 10**5: "damaged",
+        json.dumps(good | {"format": 2}): "Upgrade",
+        other: "this is a",
+    }
     for model, mention in wrong.items():
         store(con, model)
         for query in USES[kind]:
@@ -83,7 +89,9 @@ def test_edited_models_work_or_are_refused(con, kind):
     for _ in range(150):
         model = json.loads(stored_model(kind))
         holder, key = chance.choice(list(places(model)))
-        holder[key] = chance.choice([None, -1, 0, 1, 3, 10**6, 1e308, -1e308, 0.5, "x", "category", "number", [], {}, [[1]]])
+        holder[key] = chance.choice(
+            [None, -1, 0, 1, 3, 10**6, 1e308, -1e308, 0.5, "x", "category", "number", [], {}, [[1]]]
+        )
         if chance.random() < 0.2:
             del holder[key]
         store(con, json.dumps(model))

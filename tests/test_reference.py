@@ -7,7 +7,7 @@ import pytest
 from tests.helpers import column, records, rows, value
 
 BASKETS = ["retail", "T10I4D100K", "mushroom", "chess", "connect", "BMS-WebView-1", "groceries"]
-TABLES = "adult contact-lenses credit-g diabetes iris labor soybean vote weather.nominal weather.numeric".split()
+TABLES = ["adult", "contact-lenses", "credit-g", "diabetes", "iris", "labor", "soybean", "vote", "weather.nominal", "weather.numeric"]
 
 
 @pytest.mark.parametrize("name", BASKETS)
@@ -38,7 +38,9 @@ def test_groceries_rules(con, reference):
 
 def load_declared(con, table, path, attributes):
     """With Weka's declared values as enums, since their order breaks ties."""
-    enums = {name: ", ".join(f"$${each}$$" for each in values) for name, values in attributes.items() if values != "numeric"}
+    enums = {
+        name: ", ".join(f"$${each}$$" for each in values) for name, values in attributes.items() if values != "numeric"
+    }
     casts = ", ".join(f'"{name}"::ENUM({values}) AS "{name}"' for name, values in enums.items())
     con.execute(f"CREATE TABLE {table} AS SELECT * REPLACE ({casts}) FROM read_parquet(?)", [path])
 
@@ -66,7 +68,9 @@ def test_j48(con, reference, name):
     assert_figures(con, "FROM tree_predict(m, training)", target, classes, known["training"])
     if "test" in known:
         assert_figures(con, f"FROM tree_classify(training, '{target}', test)", target, classes, known["test"])
-        assert column(con, "SELECT round(100 * avg((prediction = class)::INT), 2) FROM tree_predict(m, test)") == [85.85]
+        assert column(con, "SELECT round(100 * avg((prediction = class)::INT), 2) FROM tree_predict(m, test)") == [
+            85.85
+        ]
     else:
         folds = f"(SELECT unnest({known['cv10']['test_fold_of_row']}) AS fold)"
         con.execute(f"CREATE TABLE folded AS FROM training POSITIONAL JOIN {folds}")

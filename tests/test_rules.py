@@ -37,7 +37,8 @@ def test_support_is_exact_for_the_decimal_typed(con, minsup):
 
 
 @pytest.mark.parametrize(
-    ("minconf", "expected"), [("0.75", 2), ("0.75000000000000000000000000001", 1), ("0.74999999999999999999999999999", 2)]
+    ("minconf", "expected"),
+    [("0.75", 2), ("0.75000000000000000000000000001", 1), ("0.74999999999999999999999999999", 2)],
 )
 def test_confidence_is_inclusive_and_exact(con, minconf, expected):
     create_baskets(con, [["a", "b"]] * 3 + [["a"], ["c"]])
@@ -84,7 +85,9 @@ def test_conviction_of_a_certain_rule(con):
     assert rules_by_text(con, "apriori(t, 0.5, 0.5)")["{x} => {bag}"]["conviction"] is None
 
 
-@pytest.mark.parametrize("source", ["t", "(FROM t LIMIT 0)", "(SELECT tid, NULL::VARCHAR FROM t)", "(SELECT [] FROM t)"])
+@pytest.mark.parametrize(
+    "source", ["t", "(FROM t LIMIT 0)", "(SELECT tid, NULL::VARCHAR FROM t)", "(SELECT [] FROM t)"]
+)
 def test_nothing_frequent_gives_no_rows(con, source):
     create_baskets(con, [["a"], ["b"], ["c"]])
     assert rows(con, f"FROM apriori({source}, 0.9, 0.5)") == rows(con, f"FROM frequent_itemsets({source}, 0.9)") == []
@@ -133,7 +136,11 @@ def test_min_count_replaces_or_joins_minsup(con):
 def test_items_keep_their_type_and_order(con, item_type, low, high, expected):
     con.execute(f"CREATE TABLE t (tid INTEGER, item {item_type})")
     con.execute("INSERT INTO t VALUES (1, $2), (1, $1), (1, NULL)", [low, high])
-    for source in ("t", "(SELECT list(item) FROM t)", "(SELECT item AS tid, unnest((SELECT list(item) FROM t)) FROM t)"):
+    for source in (
+        "t",
+        "(SELECT list(item) FROM t)",
+        "(SELECT item AS tid, unnest((SELECT list(item) FROM t)) FROM t)",
+    ):
         query = f"SELECT itemset FROM frequent_itemsets({source}, 1) WHERE size = 2"
         assert value(con, query) == expected
         assert types(con, query)["itemset"] == types(con, "FROM t")["item"] + "[]"
@@ -176,7 +183,9 @@ def test_unclear_columns_are_refused_with_the_call_to_make(con):
 
 
 def test_groups(con):
-    con.execute("CREATE TABLE t AS SELECT range // 4 AS count, range // 2 % 2 AS tid, range % 2 AS item FROM range(40000)")
+    con.execute(
+        "CREATE TABLE t AS SELECT range // 4 AS count, range // 2 % 2 AS tid, range % 2 AS item FROM range(40000)"
+    )
     refused(con, "FROM apriori(t, 1, 1, group_by := 'count')", "'count'", "prefix :=")
     call = "apriori(t, 1, 1, group_by := ['count'], prefix := 'rule_')"
     assert rows(con, f"SELECT count(*), count(DISTINCT count), max(rule_baskets) FROM {call}") == [(20_000, 10_000, 2)]

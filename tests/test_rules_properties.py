@@ -20,18 +20,29 @@ def random_baskets(chance, items, count, longest):
 @pytest.mark.parametrize("seed", range(60))
 def test_rules(con, seed):
     chance = random.Random(seed)
-    items = chance.choice([[*range(-3, 6)], [*"abcdefg", "a rather long name, déjà vu"], [n * 10**12 for n in range(7)]])
-    groups = {key: random_baskets(chance, [*items, None], chance.randint(1, 40), 7) for key in ["x", None, "y"][: seed % 4 or 1]}
-    table = [(key, tid, item) for key, baskets in groups.items() for tid, basket in enumerate(baskets) for item in basket]
+    items = chance.choice(
+        [[*range(-3, 6)], [*"abcdefg", "a rather long name, déjà vu"], [n * 10**12 for n in range(7)]]
+    )
+    groups = {
+        key: random_baskets(chance, [*items, None], chance.randint(1, 40), 7)
+        for key in ["x", None, "y"][: seed % 4 or 1]
+    }
+    table = [
+        (key, tid, item) for key, baskets in groups.items() for tid, basket in enumerate(baskets) for item in basket
+    ]
     chance.shuffle(table)
     create(con, "t", **dict(zip(("shop", "tid", "item"), zip(*table, strict=True), strict=True)))
     minsup, minconf = chance.choice(["0.01", "0.1", "0.25", "0.5"]), chance.choice(["0", "0.5", "0.6", "0.75", "1"])
     choices = {"min_count": [2, 3], "max_len": [1, 2, 3, 4, 5, 6], "max_consequent": [1, 2], "min_lift": ["1", "1.25"]}
     options = {name: chance.choice(values) for name, values in choices.items() if chance.random() < 0.4}
-    typed = "".join(f", {name} := {setting}" for name, setting in options.items()) + ", group_by := 'shop'" * bool(seed % 4)
+    typed = "".join(f", {name} := {setting}" for name, setting in options.items()) + ", group_by := 'shop'" * bool(
+        seed % 4
+    )
 
     found = records(con, f"FROM apriori(t, {minsup}, {minconf}, tid := 'tid', item := 'item'{typed})")
-    keyed = {(rule.pop("shop", "x"), tuple(rule.pop("antecedent")), tuple(rule.pop("consequent"))): rule for rule in found}
+    keyed = {
+        (rule.pop("shop", "x"), tuple(rule.pop("antecedent")), tuple(rule.pop("consequent"))): rule for rule in found
+    }
     expected = {key: twin.rules(baskets, minsup, minconf, **options) for key, baskets in groups.items()}
     assert len(keyed) == len(found)
     assert keyed == {(key, *sides): rule for key, rules in expected.items() for sides, rule in rules.items()}
@@ -45,7 +56,9 @@ def test_itemsets_in_sparse_baskets(con, seed):
     limits = {"min_count": chance.choice([1, 2, 5]), "max_len": chance.choice([2, 3, 5, 99])}
     create_baskets(con, baskets)
     found = rows(con, "SELECT itemset, count FROM frequent_itemsets(t, min_count := ?, max_len := ?)", *limits.values())
-    assert sorted((tuple(itemset), count) for itemset, count in found) == sorted(twin.itemsets(baskets, 0, **limits).items())
+    assert sorted((tuple(itemset), count) for itemset, count in found) == sorted(
+        twin.itemsets(baskets, 0, **limits).items()
+    )
 
 
 def test_round_up_is_the_least_fraction_within_the_bound():

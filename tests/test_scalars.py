@@ -84,10 +84,14 @@ def test_zscore_of_many_rows(con):
 
 def test_zscore_by_group_and_of_aggregates(con):
     groups = {"a": [1, 2, 6], None: [10, 30]}
-    create(con, "t", shop=[shop for shop, xs in groups.items() for _ in xs], x=[x for xs in groups.values() for x in xs])
+    create(
+        con, "t", shop=[shop for shop, xs in groups.items() for _ in xs], x=[x for xs in groups.values() for x in xs]
+    )
     expected = [(x - statistics.mean(xs)) / statistics.stdev(xs) for xs in groups.values() for x in xs]
     assert column(con, "SELECT zscore(x, group_by := shop) FROM t ORDER BY x") == pytest.approx(expected)
-    assert rows(con, "SELECT shop, zscore(sum(x)) AS z FROM t GROUP BY shop QUALIFY z > 0") == [(None, pytest.approx(0.5**0.5))]
+    assert rows(con, "SELECT shop, zscore(sum(x)) AS z FROM t GROUP BY shop QUALIFY z > 0") == [
+        (None, pytest.approx(0.5**0.5))
+    ]
 
 
 def test_zscore_refuses_infinity(con):

@@ -17,7 +17,9 @@ def plans(con):
     create(con, "t", plan=["basic"] * 50 + ["gold"] * 40, y=["stay"] * 30 + ["leave"] * 60)
 
 
-@pytest.mark.parametrize("xs", [[1_700_000_000 + n for n in range(6)], [n * 1e-8 for n in range(1, 7)], [n * 5e-324 for n in range(6)]])
+@pytest.mark.parametrize(
+    "xs", [[1_700_000_000 + n for n in range(6)], [n * 1e-8 for n in range(1, 7)], [n * 5e-324 for n in range(6)]]
+)
 def test_tiny_gaps_and_large_offsets(con, xs):
     create(con, "t", x=xs, y=[*"nnnyyy"])
     assert column(con, "SELECT prediction FROM tree_predict(tree_fit(t, 'y'), t)") == [*"nnnyyy"]
@@ -44,7 +46,12 @@ def test_missing_and_unseen_values_blend_the_branches(con, plans):
 
 
 def test_a_blend_follows_the_tests_below(con):
-    groups = [("basic", 20, "stay", 30), ("basic", 60, "leave", 20), ("gold", 20, "leave", 70), ("gold", 60, "leave", 10)]
+    groups = [
+        ("basic", 20, "stay", 30),
+        ("basic", 60, "leave", 20),
+        ("gold", 20, "leave", 70),
+        ("gold", 60, "leave", 10),
+    ]
     table = [row[:3] for row in groups for _ in range(row[3])]
     create(con, "t", **dict(zip(("plan", "age", "y"), zip(*table, strict=True), strict=True)))
     create(con, "new", plan=[None, "trial", "basic"], age=[20, 60, 20])
@@ -115,15 +122,21 @@ def test_groups_are_fitted_and_scored_on_their_own(con):
     assert together == rows(con, "FROM tree_predict(tree_fit(t, 'y', group_by := 'shop'), t)")
     for shop in (0, 1, None):
         con.execute("CREATE OR REPLACE TABLE one AS FROM t WHERE shop IS NOT DISTINCT FROM ?", [shop])
-        assert rows(con, "FROM tree_classify(one, 'y', one, exclude := 'shop')") == [row for row in together if row[0] == shop]
+        assert rows(con, "FROM tree_classify(one, 'y', one, exclude := 'shop')") == [
+            row for row in together if row[0] == shop
+        ]
     assert {row[4:] for row in together if row[0] == 2} == {(None,) * 4}
-    assert column(con, "SELECT prediction FROM tree_classify((FROM t LIMIT 0), 'y', t, group_by := 'shop') LIMIT 1") == [None]
+    assert column(
+        con, "SELECT prediction FROM tree_classify((FROM t LIMIT 0), 'y', t, group_by := 'shop') LIMIT 1"
+    ) == [None]
 
 
 def test_a_very_deep_tree(con):
     con.execute("CREATE TABLE t AS SELECT range AS x, range // 30 % 2 AS y FROM range(45000)")
     con.execute("CREATE TABLE m AS FROM tree_fit(t, 'y')")
-    assert rows(con, "SELECT depth > 1000, len(string_split(tree_text(model), chr(10))) = nodes - 1 FROM m") == [(True, True)]
+    assert rows(con, "SELECT depth > 1000, len(string_split(tree_text(model), chr(10))) = nodes - 1 FROM m") == [
+        (True, True)
+    ]
     assert rows(con, "SELECT bool_and(prediction = y), max(len(reason)) < 30 FROM tree_predict(m, t)") == [(True, True)]
 
 

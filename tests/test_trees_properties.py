@@ -15,7 +15,10 @@ NAMES = ["a", "b", "c", "d", "e"]
 def random_rows(chance, count, kinds, lacking, extra_categories=0):
     for _ in range(count):
         numbers = [chance.randrange(abs(kind) + extra_categories * (kind < 0)) for kind in kinds]
-        signal = sum(number * 3 // abs(kind) * (place + 1) for place, (number, kind) in enumerate(zip(numbers, kinds, strict=True)))
+        signal = sum(
+            number * 3 // abs(kind) * (place + 1)
+            for place, (number, kind) in enumerate(zip(numbers, kinds, strict=True))
+        )
         values = [number if kind > 0 else f"v{number:02}" for number, kind in zip(numbers, kinds, strict=True)]
         yield [None if chance.random() < lacking else each for each in values], signal // 7 + (chance.random() < 0.3)
 
@@ -36,7 +39,9 @@ def test_equals_plain_c45(con, seed, monkeypatch):
     new = list(random_rows(chance, 60, kinds, 0.15, extra_categories=1))
     choices = {"min_leaf": [1, 5], "confidence": [0.05, 0.5], "prune": [False], "max_depth": [2]}
     options = {name: chance.choice(values) for name, values in choices.items() if chance.random() < 0.2}
-    features = [None if kind > 0 else sorted({row[0][place] for row in table} - {None}) for place, kind in enumerate(kinds)]
+    features = [
+        None if kind > 0 else sorted({row[0][place] for row in table} - {None}) for place, kind in enumerate(kinds)
+    ]
     twin = C45([(*row, 1.0) for row in table], features, sorted({row[1] for row in table}), **options)
 
     chance.shuffle(table)

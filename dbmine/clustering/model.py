@@ -43,7 +43,9 @@ class ClusterModel(NamedTuple):
     def _from_json(cls, content: dict[str, Any]) -> "ClusterModel":
         encoding = []
         for entry in content["features"]:
-            origin, factor, fill = stored.numbers([entry["origin"], entry["factor"], entry["fill"] or 0], "a scale", (3,))
+            origin, factor, fill = stored.numbers(
+                [entry["origin"], entry["factor"], entry["fill"] or 0], "a scale", (3,)
+            )
             fill = None if entry["fill"] is None else fill
             encoding.append(Encoded(stored.feature(entry), origin, factor, fill, bool(entry["missing_category"])))
         k, axes = len(content["centers"]), sum(len(encoded.axes()) for encoded in encoding)

@@ -92,7 +92,10 @@ def copy_16_bytes(typing: Any, target: Any, target_index: Any, source: Any, sour
     """Unchecked: both byte arrays need that much room."""
 
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        to, start = _address(context, builder, target, *arguments[:2]), _address(context, builder, source, *arguments[2:])
+        to, start = (
+            _address(context, builder, target, *arguments[:2]),
+            _address(context, builder, source, *arguments[2:]),
+        )
         cgutils.raw_memcpy(builder, to, start, ir.IntType(64)(16), 1)
 
     return types.void(target, types.int64, source, types.int64), build

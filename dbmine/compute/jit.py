@@ -22,8 +22,12 @@ def kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a function that only kernels call, and that makes no arrays. It then counts no references to them."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+
+
+def allocating_helper(function: Function) -> Function:
+    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=True, **_OPTIONS)(function))
 
 
 class _CompileNotice(event.Listener):

@@ -10,7 +10,9 @@ from dbmine.syntax import Node, call, cast, column, identifier, literal, render,
 
 # The lambda names the UDF's answer, so that it runs once. A failing cast raises the error, since with error() a
 # query could not refer to the result by its alias.
-_MODEL_FUNCTION = "invoke(LAMBDA answer: coalesce(answer.text, CAST(CAST(answer.error AS BOOLEAN) AS VARCHAR)), $answer)"
+_MODEL_FUNCTION = (
+    "invoke(LAMBDA answer: coalesce(answer.text, CAST(CAST(answer.error AS BOOLEAN) AS VARCHAR)), $answer)"
+)
 
 
 @cache

@@ -74,7 +74,9 @@ def _sql_or_error(function: str, write: Callable[[], str]) -> str:
 
 def _checked(function: str, arguments: str) -> dict[str, Any]:
     given = json.loads(arguments)
-    return {parameter.name: parameter.check(given[parameter.name]) for parameter in TABLE_FUNCTIONS[function].parameters}
+    return {
+        parameter.name: parameter.check(given[parameter.name]) for parameter in TABLE_FUNCTIONS[function].parameters
+    }
 
 
 def _sources(function: str, arguments: dict[str, Any]) -> dict[str, str]:

@@ -94,7 +94,9 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
     if plan.extends:
         rows = column("__dbmine_row") if plan.scored is None else struct(plan.scored)
         source = identifier(sources[plan.extends])
-        read = sql("(SELECT *, $read AS __dbmine_result FROM $source)", read=call(reader, sql(_HANDLE), rows), source=source)
+        read = sql(
+            "(SELECT *, $read AS __dbmine_result FROM $source)", read=call(reader, sql(_HANDLE), rows), source=source
+        )
         own: list[Node] = [exp.Star(except_=[result.copy(), *map(column, described[plan.extends].hidden)])]
     else:
         steps.append(step("__dbmine_blocks", sql(_BLOCKS, block=literal(BLOCK_ROWS))))
@@ -108,7 +110,9 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
 
 
 def _feeding(feed: Feed, source: str, slot: int) -> Node:
-    rows = exp.select(struct(feed.fields).as_("__dbmine_fields")).from_(source).where(*feed.where).group_by(*feed.group_by)
+    rows = (
+        exp.select(struct(feed.fields).as_("__dbmine_fields")).from_(source).where(*feed.where).group_by(*feed.group_by)
+    )
     return sql(_FEED, slot=literal(slot), rows=rows)
 
 

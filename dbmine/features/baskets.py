@@ -68,7 +68,9 @@ def find_baskets(schema: Schema, arguments: Mapping[str, Any]) -> BasketColumns:
     if items in (*tid, *groups):
         raise MiningError(f"{show(items and items.name)} can't be both the item and part of tid or group_by.")
     if items and "basket" in named and items.kind != "list":
-        raise MiningError(f"basket must name a list column, but {show(items.name)} is {items.type}. Use item := for it.")
+        raise MiningError(
+            f"basket must name a list column, but {show(items.name)} is {items.type}. Use item := for it."
+        )
     rest = schema.without([*groups, *tid, *named.values()])
     if items and (tid or items.kind == "list"):
         return BasketColumns(tid, items, groups)

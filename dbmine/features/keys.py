@@ -38,7 +38,9 @@ def key_sql(column: Column, value: Node | None = None) -> Node:
 
 def comparable(column: Column) -> Node:
     """The column as SQL must group it to agree with Python: text by its bytes, whatever its collation."""
-    return sql('($text COLLATE "binary")', text=column.sql) if column.kind == "text" else without_nan(column, column.sql)
+    return (
+        sql('($text COLLATE "binary")', text=column.sql) if column.kind == "text" else without_nan(column, column.sql)
+    )
 
 
 def without_nan(column: Column, value: Node) -> Node:

@@ -96,7 +96,9 @@ class ColumnReader:
         if not self._feature.is_labelled:
             values = chunk.to_numpy(zero_copy_only=False)
             if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
-                raise blame(int(infinite.argmax()), f"the feature {name} holds infinity. Filter it out, or make it NULL.")
+                raise blame(
+                    int(infinite.argmax()), f"the feature {name} holds infinity. Filter it out, or make it NULL."
+                )
             return values
         labels, places = self._labels, self._label_places
         if not labels:

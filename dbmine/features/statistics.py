@@ -36,7 +36,11 @@ def survey(values: Array, workers: Workers) -> Survey:
 
 
 def means_above_low(values: Array, found: Survey, workers: Workers) -> Array:
-    return _relative_sums(values, found, np.zeros(len(found.low)), False, workers) / np.maximum(found.known, 1) * found.span
+    return (
+        _relative_sums(values, found, np.zeros(len(found.low)), False, workers)
+        / np.maximum(found.known, 1)
+        * found.span
+    )
 
 
 def deviations(values: Array, found: Survey, means: Array, workers: Workers) -> Array:

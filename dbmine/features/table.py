@@ -4,7 +4,7 @@ import threading
 
 import pyarrow as pa
 
-_SLAB_BYTES = 1 << 23
+_SLAB_BYTES = 1 << 22
 
 Slab = dict[str, pa.Array]
 

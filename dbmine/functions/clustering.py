@@ -66,7 +66,10 @@ _PARAMETERS = (
     required("k", whole(1, 1_000_000), "The number of clusters."),
     *FEATURE_OPTIONS,
     Parameter(
-        "scale", choice("zscore", "minmax", "robust", "none"), "`'zscore'`, `'minmax'`, `'robust'` or `'none'`.", "zscore"
+        "scale",
+        choice("zscore", "minmax", "robust", "none"),
+        "`'zscore'`, `'minmax'`, `'robust'` or `'none'`.",
+        "zscore",
     ),
     Parameter(
         "weights",
@@ -222,7 +225,13 @@ def _plan_centers(arguments: Arguments) -> Plan:
         return Result.of_rows(_CENTERS, rows)
 
     columns = result_fields("cluster", "size", "feature", "center")
-    return Plan({"models": Feed({"model": stored.model, "group": group})}, fit, _CENTERS, columns, keys=group_key(stored.lookup.keys))
+    return Plan(
+        {"models": Feed({"model": stored.model, "group": group})},
+        fit,
+        _CENTERS,
+        columns,
+        keys=group_key(stored.lookup.keys),
+    )
 
 
 KMEANS = TableFunction(

@@ -24,7 +24,9 @@ MODEL_COLUMNS = "`group_key` (under `group_by`), `model`, `features`, `features_
 
 
 def model_shape(name: str, **figures: str) -> Shape:
-    return Shape(name, {"group": "VARCHAR[]", "model": "VARCHAR", "rows_used": "BIGINT", "rows_skipped": "BIGINT", **figures})
+    return Shape(
+        name, {"group": "VARCHAR[]", "model": "VARCHAR", "rows_used": "BIGINT", "rows_skipped": "BIGINT", **figures}
+    )
 
 
 def model_columns(shape: Shape, selection: Selection) -> dict[str, Node]:
@@ -108,7 +110,9 @@ class StoredModels:
             raise MiningError(f"group_key must be a struct, as the _fit function returned it, but is {key.type}.")
         self.model = cast(model.sql, "VARCHAR")
         self.lookup = GroupLookup(key.children if key else ())
-        self.key_values = [sql("struct_extract(group_key, $name)", name=literal(part.name)) for part in self.lookup.keys]
+        self.key_values = [
+            sql("struct_extract(group_key, $name)", name=literal(part.name)) for part in self.lookup.keys
+        ]
 
     def feeds(self) -> dict[str, Feed]:
         return {"models": Feed({"model": self.model, **self.lookup.fields(self.key_values)})}

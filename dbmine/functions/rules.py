@@ -163,7 +163,9 @@ def _fit(arguments: Arguments, source: BasketColumns, tables: Mapping[str, Table
         raise groups.blame(excess.group, message) from None
 
     texts, carrier = baskets.item_texts(found.items), _carrier(source.item)
-    speller = Speller(texts if carrier == "VARCHAR" else baskets.item_values(found.items).cast(_CARRIERS[carrier]), texts)
+    speller = Speller(
+        texts if carrier == "VARCHAR" else baskets.item_values(found.items).cast(_CARRIERS[carrier]), texts
+    )
     counts, last_items = found.rows[:, COUNT], found.rows[:, ITEM]
 
     def common(itemsets: np.ndarray) -> list[pa.Array]:

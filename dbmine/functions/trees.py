@@ -93,7 +93,11 @@ class _Training:
         if self.target in self.groups:
             raise MiningError(f"{show(self.target.name)} can't be both the target and part of group_by.")
         self.selection = select_features(schema, arguments, NUMERIC + CATEGORICAL, [self.target, *self.groups])
-        self.fields = {**feature_fields(self.selection.columns), "target": key_sql(self.target), **group_fields(self.groups)}
+        self.fields = {
+            **feature_fields(self.selection.columns),
+            "target": key_sql(self.target),
+            **group_fields(self.groups),
+        }
 
     def fit(self, table: Table, workers: Workers) -> "tuple[Groups, list[tuple[Tree | None, int, int]]]":
         """For each group its tree, if any row has a target, and the numbers of rows used and skipped."""

@@ -51,7 +51,9 @@ def gather(offsets: Array, members: Array, items: Array | None, group_of_item: A
     return Database(offsets, members[: offsets[-1]].view(np.uint32), counts, group_of_item, group_sizes)
 
 
-def mine(database: Database, minsup: Fraction, min_count: int, max_len: int, allowed: int, workers: Workers) -> Itemsets:
+def mine(
+    database: Database, minsup: Fraction, min_count: int, max_len: int, allowed: int, workers: Workers
+) -> Itemsets:
     offsets, members, item_counts, group_of_item, group_sizes = database
     sizes, size_of_group = np.unique(group_sizes, return_inverse=True)
     needed = np.array([max(ceil(minsup * size), min_count) for size in sizes.tolist()], np.int64)

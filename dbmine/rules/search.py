@@ -11,7 +11,7 @@ An itemset is a row of (PARENT, ITEM, COUNT, SIZE): an earlier row's itemset, or
 import numpy as np
 
 from dbmine.compute.intrinsics import atomic_add, lowest_bit, popcount
-from dbmine.compute.jit import helper, kernel
+from dbmine.compute.jit import allocating_helper, helper, kernel
 
 Array = np.ndarray
 PARENT, ITEM, COUNT, SIZE = range(4)
@@ -117,7 +117,7 @@ def index_by_item(offsets: Array, items: Array, width: int) -> tuple[Array, Arra
     return starts, holders
 
 
-@helper
+@allocating_helper
 def _with_room(found: Array, count: int, extra: int, reported: Array, shared: Array) -> Array:
     """Space for more itemsets. Growing is also when a thread tells the others how many it has."""
     if count + extra <= len(found):
@@ -139,7 +139,7 @@ def _put(found: Array, row: int, parent: int, item: int, count: int, size: int) 
     found[row, SIZE] = size
 
 
-@helper
+@allocating_helper
 def _add_perfect(
     found: Array, first: int, count: int, perfect: Array, reported: Array, shared: Array
 ) -> tuple[Array, int]:
@@ -156,7 +156,7 @@ def _add_perfect(
     return found, count
 
 
-@helper
+@allocating_helper
 def _bit_shifts(weights: Array) -> tuple[Array, Array]:
     """A basket gets a bit for each binary digit of its weight, and a word's bits all weigh 1 << shift.
 
@@ -182,7 +182,7 @@ def _bit_shifts(weights: Array) -> tuple[Array, Array]:
     return shifts, firsts
 
 
-@helper
+@allocating_helper
 def _search_bitsets(
     database: tuple[Array, Array, Array],
     names: Array,
@@ -304,7 +304,9 @@ def search(
         if size == 1:
             last = last_items[last]
             min_count = min_counts[last]
-        found = _with_room(found, count, last + 1 if size + 1 == longest else np.int64(1), reported, shared)
+        room = last + 1 if size + 1 == longest else 2
+        if count + room > len(found):
+            found = _with_room(found, count, room, reported, shared)
         _put(found, count, owner[size - 1], names[last], supports[last], size)
         itemset = count
         count += 1
@@ -343,11 +345,16 @@ def search(
                 renamed[item], listed[0, width], listed[1, width] = width, names[item], tally[item]
                 width += 1
             tally[item] = 0
-        if width + extensions == 0:
+        if width == 1:
+            _put(found, count, itemset, listed[0, 0], listed[1, 0], size + 1)
+            count += 1
+        if width <= 1:
+            if extensions:
+                found, count = _add_perfect(found, itemset, count, listed[2, :extensions], reported, shared)
             continue
 
         names, supports = listed[0, :width], listed[1, :width]
-        database = project(offsets, items, weights, chosen if width > 1 else chosen[:0], last, renamed, width, size < 0)
+        database = project(offsets, items, weights, chosen, last, renamed, width, size < 0)
         owner[size], items_left[size] = itemset, 0
         if _is_dense(database[0], width):
             found, count = _search_bitsets(database, names, supports, min_count, found, count, reported, shared, stop)

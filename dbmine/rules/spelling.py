@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine.compute.intrinsics import copy_16_bytes, lowest_bit
-from dbmine.compute.jit import kernel
+from dbmine.compute.jit import helper, kernel
 from dbmine.rules.search import ITEM, PARENT, SIZE
 
 Array = np.ndarray
@@ -61,6 +61,22 @@ def members_of(rows: Array, itemsets: Array) -> Members:
     return offsets, items
 
 
+@helper
+def _write_side(text: Array, end: int, members: Members, rule: int, starts: Array, letters: Array) -> int:
+    """Write the items and then an arrow, and return where the arrow starts."""
+    bounds, items = members
+    for place in range(bounds[rule], bounds[rule + 1]):
+        item = np.uint32(items[np.uint32(place)])
+        length = starts[item + 1] - starts[item]
+        for step in range(0, length, 16):
+            copy_16_bytes(text, end + step, letters, starts[item] + step)
+        end += length
+    end -= len(_SEPARATOR)
+    for step in range(len(_ARROW)):
+        text[end + step] = _ARROW[step]
+    return end
+
+
 @kernel
 def _rule_text(antecedents: Members, consequents: Members, starts: Array, letters: Array) -> tuple[Array, Array]:
     rules = len(antecedents[0]) - 1
@@ -74,17 +90,7 @@ def _rule_text(antecedents: Members, consequents: Members, starts: Array, letter
     for rule in range(rules):
         text[end] = ord("{")
         end += 1
-        for side in range(2):
-            bounds, items = consequents if side else antecedents
-            for place in range(bounds[rule], bounds[rule + 1]):
-                item = np.uint32(items[np.uint32(place)])
-                length = starts[item + 1] - starts[item]
-                for step in range(0, length, 16):
-                    copy_16_bytes(text, end + step, letters, starts[item] + step)
-                end += length
-            end -= len(_SEPARATOR)
-            for step in range(len(_ARROW)):
-                text[end + step] = _ARROW[step]
-            end += 1 if side else len(_ARROW)  # The arrow's first letter also closes the rule.
+        end = _write_side(text, end, antecedents, rule, starts, letters) + len(_ARROW)
+        end = _write_side(text, end, consequents, rule, starts, letters) + 1  # Of this arrow only the brace stays.
         offsets[rule + 1] = end
     return offsets, text

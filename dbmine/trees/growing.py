@@ -72,7 +72,9 @@ class Grower:
         waiting = []
         if self._may_split(counts, 0)[0]:
             slots = np.array([0, rows]), np.arange(rows, dtype=np.uint32), classes, np.ones(rows)
-            waiting.append(_Level(0, root, counts, np.ones(1, bool), *slots, self._workers.map(self._sort, self._bundles)))
+            waiting.append(
+                _Level(0, root, counts, np.ones(1, bool), *slots, self._workers.map(self._sort, self._bundles))
+            )
             del slots
         while waiting:
             level = waiting.pop()
@@ -94,7 +96,9 @@ class Grower:
 
     def _may_split(self, counts: Array, depth: int) -> Array:
         totals = counts.sum(axis=1)
-        return (totals > 2 * self._min_leaf - CLOSE) & (totals - counts.max(axis=1) >= CLOSE) & (depth < self._max_depth)
+        return (
+            (totals > 2 * self._min_leaf - CLOSE) & (totals - counts.max(axis=1) >= CLOSE) & (depth < self._max_depth)
+        )
 
     def _split(self, level: _Level) -> _Level | None:
         bundles, spread = range(len(self._bundles)), level.bounds[-1] * len(self._values) >= _WORTH_THREADS
@@ -115,7 +119,10 @@ class Grower:
         if not born:
             return None
 
-        slots, routes = (level.bounds, level.rows, level.classes, level.weights), np.empty((level.bounds[-1], 2), np.int32)
+        slots, routes = (
+            (level.bounds, level.rows, level.classes, level.weights),
+            np.empty((level.bounds[-1], 2), np.int32),
+        )
         branches, counts = np.empty(born, np.int32), np.zeros((born, level.counts.shape[1]))
         shares, sizes, thresholds = np.zeros(born), np.zeros(born, np.int64), np.zeros(len(chosen))
 
@@ -144,7 +151,9 @@ class Grower:
 
         self._workers.map(deal, bundles, spread=spread)
         nodes = (np.flatnonzero(growing) + (self._node_count - born)).astype(np.int32)
-        return _Level(level.depth + 1, nodes, counts[growing], whole[growing], _offsets(sizes[growing]), *below, level.lists)
+        return _Level(
+            level.depth + 1, nodes, counts[growing], whole[growing], _offsets(sizes[growing]), *below, level.lists
+        )
 
     def _refuse_too_many(self, slots: int) -> None:
         features, rows = self._values.shape

@@ -81,7 +81,10 @@ class Tree(NamedTuple):
         )
         parents, branches = self.parents, self.branches[1:]
         ascending = (np.diff(branches) > 0) | (np.diff(parents) > 0)
-        stored.expect(((branches >= 0) & (branches < self.fanouts()[parents])).all() and ascending.all(), "a branch is wrong")
         stored.expect(
-            ((self.counts >= 0) & (self.counts < 1e18)).all() and self.counts.sum(axis=1).all(), "a node's counts are wrong"
+            ((branches >= 0) & (branches < self.fanouts()[parents])).all() and ascending.all(), "a branch is wrong"
+        )
+        stored.expect(
+            ((self.counts >= 0) & (self.counts < 1e18)).all() and self.counts.sum(axis=1).all(),
+            "a node's counts are wrong",
         )

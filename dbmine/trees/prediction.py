@@ -36,7 +36,9 @@ class Forest:
         self._trees = trees
         # A feature that no node tests need not be in the table.
         tested = [sorted(set(tree.splits.tolist()) - {-1}) for tree in trees]
-        self._features = SharedFeatures(schema, [[t.features[f] for f in own] for t, own in zip(trees, tested, strict=True)])
+        self._features = SharedFeatures(
+            schema, [[t.features[f] for f in own] for t, own in zip(trees, tested, strict=True)]
+        )
         self._roots = np.cumsum([0, *(len(tree.splits) for tree in trees)])
         self._class_starts = np.cumsum([0, *(len(tree.classes) for tree in trees)])
         self._classes = pa.array([label for tree in trees for label in tree.classes], pa.string())
@@ -49,7 +51,11 @@ class Forest:
             places = np.full((len(tree.features) + 1, 3), -1)
             for feature in own:
                 column, shared = self._features.place(tree.features[feature])
-                pairs = sorted(zip(shared, range(len(shared)), strict=True)) if tree.features[feature].type == "category" else []
+                pairs = (
+                    sorted(zip(shared, range(len(shared)), strict=True))
+                    if tree.features[feature].type == "category"
+                    else []
+                )
                 places[feature] = column, len(codes), len(codes) + len(pairs)
                 codes += pairs
             nodes = self._nodes[root : root + len(tree.splits)]
@@ -67,10 +73,16 @@ class Forest:
         """NULL where a row's model is -1."""
         forest = self._nodes, self._thresholds, self._weights, self._shares, self._codes
         values = self._features.read(batch)
-        offsets, classes, probabilities, best, endings = _predict(values, models, self._roots, self._class_starts, forest)
+        offsets, classes, probabilities, best, endings = _predict(
+            values, models, self._roots, self._class_starts, forest
+        )
         unscored = None if models.min() >= 0 else models < 0
         winners = pa.array(best, mask=unscored)
-        labels, chances, mask = pa.array(classes), pa.array(probabilities), None if unscored is None else pa.array(unscored)
+        labels, chances, mask = (
+            pa.array(classes),
+            pa.array(probabilities),
+            None if unscored is None else pa.array(unscored),
+        )
         return Predictions(
             self._classes.take(labels.take(winners)),
             chances.take(winners),

@@ -32,7 +32,7 @@ _PRUNE, _ESTIMATE, _ESTIMATE_EXTRA = range(3)
 _ENTER, _NEXT_BRANCH, _AFTER_BRANCH, _AFTER_EXTRA, _AFTER_ESTIMATE = range(5)
 
 _VISIT = np.dtype(
-    [(name, np.int64) for name in "node purpose phase start stop lacking saved place child largest first last".split()]
+    [(name, np.int64) for name in ["node", "purpose", "phase", "start", "stop", "lacking", "saved", "place", "child", "largest", "first", "last"]]
     + [(name, np.float64) for name in ("known_weight", "errors", "largest_weight", "largest_errors")]
 )
 
@@ -55,9 +55,11 @@ def simplify(
             break
         limits = confidence, NormalDist().inv_cdf(1 - confidence)
         rows = np.arange(len(classes), dtype=np.uint32)
-        spare, saved = np.empty((len(rows), 2), np.uint32), np.empty((room * len(rows), 2))
+        spare, saved = np.empty((len(rows) + 257, 2), np.uint32), np.empty((room * len(rows), 2))
         pile, visits = (rows, np.ones(len(rows)), np.empty_like(rows), spare, saved), np.empty(nodes + 2, _VISIT)
-        fitted = _prune((links, thresholds, counts), nodes, (values, nominal, classes), limits, pile, visits, workers.stop)
+        fitted = _prune(
+            (links, thresholds, counts), nodes, (values, nominal, classes), limits, pile, visits, workers.stop
+        )
         workers.checkpoint()
         if fitted:
             break
@@ -137,7 +139,7 @@ def _sort_rows(visit: Any, column: Array, nominal: bool, threshold: float, pile:
         keys[place] = 0 if value != value else np.int64(value) + 1 if nominal else 1 + (value > threshold)
         highest = max(highest, keys[place])
         visit.lacking += value != value
-    starts, shift = np.empty(257, np.uint32), 0
+    starts, shift = spare[len(spare) - 257 :, 0], 0
     while highest >> shift:
         digits = min(256, (highest >> shift) + 1)
         for digit in range(digits + 1):

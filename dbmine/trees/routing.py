@@ -112,7 +112,11 @@ def split_lists(lists: Array, bounds: Array, first_child: Array, spans: Array, r
         source, target = lists[feature], new_lists[feature]
         for child in range(children):
             grows = spans[child] < spans[child + 1]
-            state[child, cursor], state[child, step], state[child, last_value] = spans[child] if grows else spare, grows, 0
+            state[child, cursor], state[child, step], state[child, last_value] = (
+                spans[child] if grows else spare,
+                grows,
+                0,
+            )
         for node in range(len(bounds) - 1):
             first, last, value = first_child[node], first_child[node + 1], np.uint32(1)
             if spans[first] == spans[last]:

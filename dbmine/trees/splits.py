@@ -6,7 +6,7 @@ entries of `slot << 2 | MISSING | NEW_VALUE`, so that a search reads no values a
 
 import numpy as np
 
-from dbmine.compute.jit import helper, kernel
+from dbmine.compute.jit import allocating_helper, helper, kernel
 
 Array = np.ndarray
 
@@ -109,14 +109,14 @@ def _best_whole_cut(
     return best, cut, float(cut), tried
 
 
-@helper
+@allocating_helper
 def _best_weighted_cut(
     entries: Array, classes: Array, weights: Array, known: Array, least: float, better: float, below: Array
 ) -> tuple[float, int, float, int]:
     """The same for any weights. Logarithms are taken only where chi-squared, an upper bound, allows a new best."""
     total, impurity = _impurity(known)
     shares, inverses = known / total, total / np.maximum(known, CLOSE)
-    weight, best, cut, cut_weight, tried = 0.0, 0.0, 0, 0.0, 0
+    weight, best, cut, cut_weight, tried, charge = 0.0, 0.0, 0, 0.0, 0, 0.0
     for place in range(len(entries) - 1):
         slot = entries[place] >> 2
         below[classes[slot]] += weights[slot]
@@ -124,10 +124,12 @@ def _best_weighted_cut(
         if not entries[place + 1] & NEW_VALUE or min(weight, total - weight) <= least - CLOSE:
             continue
         tried += 1
+        if tried & (tried - 1) == 0:
+            charge = np.log(tried) - 1  # Less than a cut must remove to pay for those tried.
         spread = 0.0
         for label in range(len(known)):
             spread += (below[label] - weight * shares[label]) ** 2 * inverses[label]
-        if spread * total > best * weight * (total - weight):
+        if spread * total > max(best, charge) * weight * (total - weight):
             removed = impurity - _xlogx(weight) - _xlogx(total - weight)
             for label in range(len(known)):
                 removed += _xlogx(below[label]) + _xlogx(known[label] - below[label])

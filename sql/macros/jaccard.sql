@@ -3,24 +3,34 @@
 --
 -- Errors are raised by a cast that fails, since with error() a query could not refer to the result by its alias.
 
--- The lambda gives the size of the union a name, so that it is computed once. NULL is no member.
+-- The lambda names the sizes, so that each is computed once. NULL is no member, and a NULL list gives NULL.
 CREATE OR REPLACE TEMP MACRO dbmine_jaccard_sets(a, b) AS
     invoke(
-        LAMBDA sizes, either: CASE WHEN sizes = 0 THEN 1 ELSE (sizes::DOUBLE - either) / either END,
-        list_unique(a) + list_unique(b),
-        list_unique(list_concat(a, b))
+        LAMBDA shared, either: CASE WHEN either = 0 THEN 1 ELSE shared::DOUBLE / either END,
+        len(list_intersect(a, b)),
+        CASE WHEN a IS NOT NULL AND b IS NOT NULL THEN list_unique(list_concat(a, b)) END
     );
 
--- A position counts if either flag is set and neither is NULL.
+-- As vectors of 0 and 1, the product counts the flags that both have, and the squared distance those that one has.
+-- These functions refuse NULL, so a position where either flag is NULL is taken out first.
+CREATE OR REPLACE TEMP MACRO dbmine_jaccard_vectors(a, b) AS
+    invoke(
+        LAMBDA shared, apart: CASE WHEN apart = 0 THEN 1 ELSE shared / (shared + round(apart * apart)) END,
+        list_inner_product(a, b),
+        list_distance(a, b)
+    );
+
 CREATE OR REPLACE TEMP MACRO dbmine_jaccard_flags(a, b) AS
     CASE
-        WHEN len(a) = len(b) THEN coalesce(
-            list_avg(list_transform(a, LAMBDA flag, place: CASE WHEN flag OR b[place] THEN (flag = b[place])::INTEGER END)),
-            1
-        )
-        ELSE CAST(
+        WHEN len(a) <> len(b) THEN CAST(
             'jaccard: BOOLEAN lists are compared by position, so they must be equally long, but they have '
             || len(a) || ' and ' || len(b) || ' flags.' AS DOUBLE
+        )
+        WHEN list_position(a, NULL) IS NULL AND list_position(b, NULL) IS NULL
+            THEN invoke(LAMBDA u, v: dbmine_jaccard_vectors(u, v), a::DOUBLE[], b::DOUBLE[])
+        WHEN len(a) = len(b) THEN dbmine_jaccard_vectors(
+            list_transform(a, LAMBDA flag, place: (flag IS TRUE AND b[place] IS NOT NULL)::DOUBLE),
+            list_transform(b, LAMBDA flag, place: (flag IS TRUE AND a[place] IS NOT NULL)::DOUBLE)
         )
     END;
 
@@ -45,6 +55,6 @@ CREATE OR REPLACE TEMP MACRO dbmine_jaccard
 
 -- Typed overloads can't take an aggregate or an alias directly, but they can take a lambda's parameter.
 CREATE OR REPLACE TEMP MACRO jaccard(a, b) AS
-    list_transform([{a: a, b: b}], LAMBDA dbmine_pair: dbmine_jaccard(dbmine_pair.a, dbmine_pair.b))[1];
+    invoke(LAMBDA dbmine_pair: dbmine_jaccard(dbmine_pair.a, dbmine_pair.b), {a: a, b: b});
 
 CREATE OR REPLACE TEMP MACRO jaccard_distance(a, b) AS 1 - jaccard(a, b);

@@ -5,16 +5,20 @@
 
 CREATE OR REPLACE TEMP MACRO dbmine_known(x) AS nullif(x::DOUBLE, 'nan');
 
+-- The lambda names the windows, so that each runs once.
 -- A constant column's deviation is exactly 0, though its mean may be rounded. One row's is NULL.
 CREATE OR REPLACE TEMP MACRO dbmine_zscore(x, mean, deviation) AS
-    CASE
-        WHEN deviation > 0 AND deviation < 'inf'::DOUBLE THEN (dbmine_known(x) - mean) / deviation
-        WHEN NOT (isfinite(mean) AND isfinite(coalesce(deviation, 0))) THEN CAST(
-            'zscore: ' || alias(x) || ' holds infinity, or numbers too large to square. Filter them out, or make them NULL.'
-            AS DOUBLE
-        )
-        WHEN abs(dbmine_known(x) - mean) <= 1e-12 * abs(mean) THEN 0
-    END;
+    invoke(
+        LAMBDA v, m, s, name: CASE
+            WHEN s BETWEEN 5e-324 AND 1e308 THEN (v - m) / s
+            WHEN NOT (isfinite(m) AND isfinite(coalesce(s, 0))) THEN CAST(
+                'zscore: ' || name || ' holds infinity, or numbers too large to square. Filter them out, or make them NULL.'
+                AS DOUBLE
+            )
+            WHEN abs(v - m) <= 1e-12 * abs(m) THEN 0
+        END,
+        dbmine_known(x), mean, deviation, alias(x)
+    );
 
 -- favg sums with compensation, which keeps the mean of many values near 1e9 right.
 CREATE OR REPLACE TEMP MACRO zscore

@@ -138,7 +138,9 @@ class C45:
         if node.children:
             branch = self.branch(node.feature, node.threshold, values[node.feature])
             if branch is None:
-                blend = [(weight(c.rows) / weight(node.rows), self.probabilities(values, c)) for c in node.children if c.rows]
+                blend = [
+                    (weight(c.rows) / weight(node.rows), self.probabilities(values, c)) for c in node.children if c.rows
+                ]
                 return [sum(share * chances[label] for share, chances in blend) for label in range(len(self.classes))]
             if node.children[branch].rows:
                 return self.probabilities(values, node.children[branch])

@@ -10,9 +10,14 @@ def clean(baskets):
 def itemsets(baskets, minsup, min_count=1, max_len=99):
     baskets = clean(baskets)
     counts = Counter(
-        subset for basket in baskets for size in range(1, min(len(basket), max_len) + 1) for subset in combinations(basket, size)
+        subset
+        for basket in baskets
+        for size in range(1, min(len(basket), max_len) + 1)
+        for subset in combinations(basket, size)
     )
-    return {subset: n for subset, n in counts.items() if n >= min_count and Fraction(n, len(baskets)) >= Fraction(minsup)}
+    return {
+        subset: n for subset, n in counts.items() if n >= min_count and Fraction(n, len(baskets)) >= Fraction(minsup)
+    }
 
 
 def rules(baskets, minsup, minconf, min_lift="0", max_consequent=99, **limits):
@@ -22,7 +27,11 @@ def rules(baskets, minsup, minconf, min_lift="0", max_consequent=99, **limits):
         for size in range(1, min(len(whole) - 1, max_consequent) + 1):
             for head in combinations(whole, size):
                 body = tuple(item for item in whole if item not in head)
-                support, confidence, prior = Fraction(count, n), Fraction(count, frequent[body]), Fraction(frequent[head], n)
+                support, confidence, prior = (
+                    Fraction(count, n),
+                    Fraction(count, frequent[body]),
+                    Fraction(frequent[head], n),
+                )
                 if confidence >= Fraction(minconf) and confidence / prior >= Fraction(min_lift):
                     certain = float("inf") if prior < 1 else None
                     found[body, head] = {

@@ -26,7 +26,8 @@ def describe(name, found):
 
 def run_suite(suite, only):
     print(
-        f"\n### {suite}\n\n| Workload | dbmine, s | Peers, s (algorithm alone) | Speed-up | Target | Peak MB, dbmine / peer | Answers |"
+        f"\n### {suite}\n\n| Workload | dbmine, s | Peers, s (algorithm alone) "
+        "| Speed-up | Target | Peak MB, dbmine / peer | Answers |"
     )
     print("|---|---|---|---|---|---|---|")
     ratios, agreed = [], True

@@ -68,7 +68,8 @@ def pyfim_rules(connection, minsup, minconf, max_len=None):
     store(
         connection,
         f"""SELECT list_sort(body) AS antecedent, [head] AS consequent,
-        '{{' || trim(antecedent::VARCHAR, '[]') || '}} => {{' || head || '}}' AS rule, xy AS count, xy / {n} AS support, xy / x AS confidence,
+        '{{' || trim(antecedent::VARCHAR, '[]') || '}} => {{' || head || '}}' AS rule,
+        xy AS count, xy / {n} AS support, xy / x AS confidence,
         xy * {n} / (x * y) AS lift, xy / {n} - x * y / {n * n} AS leverage, (1 - y / {n}) / (1 - xy / x) AS conviction,
         x AS antecedent_count, y AS consequent_count, {n} AS baskets FROM found""",
         found=pa.Table.from_struct_array(pa.array(rules, pa.struct(fields))),

@@ -57,8 +57,10 @@ SCALARS = [
         f"SELECT {_FLAGS.format('a')}, {_FLAGS.format('b')} FROM range(1000000)",
         "jaccard(a, b)",
         {
-            "zipped": "len([1 FOR p IN list_zip(a, b) IF p[1] AND p[2]]) / len([1 FOR p IN list_zip(a, b) IF p[1] OR p[2]])",
-            "products": "list_inner_product(a::FLOAT[], b::FLOAT[])::DOUBLE / (list_inner_product(a::FLOAT[], b::FLOAT[])"
+            "zipped": "len([1 FOR p IN list_zip(a, b) IF p[1] AND p[2]])"
+            " / len([1 FOR p IN list_zip(a, b) IF p[1] OR p[2]])",
+            "products": "list_inner_product(a::FLOAT[], b::FLOAT[])::DOUBLE"
+            " / (list_inner_product(a::FLOAT[], b::FLOAT[])"
             " + round(list_distance(a::FLOAT[], b::FLOAT[]) ** 2))",
         },
     ),

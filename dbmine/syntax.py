@@ -15,7 +15,7 @@ def _parse(template: str) -> Node:
     return sqlglot.parse_one(template, dialect="duckdb")
 
 
-def sql(template: str, **parts: Node) -> Node:
+def sql(template: str, /, **parts: Node) -> Node:
     """A fixed template with each `$name` replaced by a node."""
     return _parse(template).transform(
         lambda node: parts[node.name].copy() if isinstance(node, exp.Placeholder) else node

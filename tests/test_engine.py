@@ -53,7 +53,8 @@ def labels(con, table):
         ("PRAGMA disable_optimizer", "t"),
         ("CREATE TABLE u AS SELECT x, 7::BIGINT AS RowId FROM t", "u"),
         (
-            "CREATE TABLE u AS SELECT 0::BIGINT AS x FROM range(99); INSERT INTO u SELECT x FROM t; DELETE FROM u WHERE rowid < 99",
+            "CREATE TABLE u AS SELECT 0::BIGINT AS x FROM range(99); INSERT INTO u SELECT x FROM t;"
+            "DELETE FROM u WHERE rowid < 99",
             "u",
         ),
         ("CREATE TABLE u AS FROM t LIMIT 2; BEGIN; INSERT INTO u FROM t OFFSET 2", "u"),
@@ -189,7 +190,7 @@ def test_a_table_that_depends_on_an_outer_row_is_mined_for_each(con, call):
 
 
 def test_a_lateral_query_may_filter_a_result(con):
-    query = "SELECT (SELECT count(*) FROM kmeans('t', 2) WHERE cluster = wanted) FROM (VALUES (1), (2)) AS v(wanted) ORDER BY 1"
+    query = "SELECT (SELECT count(*) FROM kmeans('t', 2) WHERE cluster = n) FROM range(1, 3) AS v(n) ORDER BY 1"
     assert column(con, query) == [2, 3]
 
 

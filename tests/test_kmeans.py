@@ -123,7 +123,8 @@ def test_a_mismatch_weighs_as_much_as_a_typical_difference(con, colour, scale):
 def test_categories_ordinals_and_dates(con):
     con.execute("""CREATE TABLE t AS FROM (VALUES ('red', 'S', DATE '2020-01-01'), ('red', 'M', DATE '2020-01-03'),
         (NULL, 'L', DATE '2020-01-05'), ('blue', 'L', DATE '2020-01-07')) AS v(colour, size, day)""")
-    fit = "kmeans_fit(t, 1, features := ['colour', 'size', 'day'], ordinal := {'size': ['S', 'M', 'L']}, missing := 'impute')"
+    fit = "kmeans_fit(t, 1, features := ['colour', 'size', 'day'], "
+    fit += "ordinal := {'size': ['S', 'M', 'L']}, missing := 'impute')"
     expected = {"colour=blue": 0.25, "colour=red": 0.5, "colour=NULL": 0.25, "size": 2.25, "day": 1578096000}
     assert centres(con, fit) == pytest.approx({(1, name): centre for name, centre in expected.items()}, rel=1e-12)
     refused(con, "FROM kmeans(t, 1, ordinal := {'size': ['S', 'M']})", "'L'", "'S', 'M'")
@@ -178,7 +179,7 @@ def test_groups_are_fitted_and_scored_on_their_own(con):
     for shop in (0, 1, None):
         alone = rows(con, "FROM kmeans((FROM t WHERE shop IS NOT DISTINCT FROM ?), 3, features := 'x')", shop)
         assert alone == [row for row in together if row[0] == shop]
-    new = "(FROM (VALUES (0.0, true, 5), (0.4, true, 5), (7, true, 5), (1e12, false, 5), (2, true, 5)) AS v(SHOP, web, X))"
+    new = "(SELECT unnest([0, 0.4, 7, 1e12, 2]) AS SHOP, true AS web, 5 AS X)"
     assert [label is not None for label in labels(con, f"cluster_predict(m, {new})")] == [
         True,
         False,

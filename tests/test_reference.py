@@ -7,7 +7,8 @@ import pytest
 from tests.helpers import column, records, rows, value
 
 BASKETS = ["retail", "T10I4D100K", "mushroom", "chess", "connect", "BMS-WebView-1", "groceries"]
-TABLES = ["adult", "contact-lenses", "credit-g", "diabetes", "iris", "labor", "soybean", "vote", "weather.nominal", "weather.numeric"]
+TABLES = ["adult", "contact-lenses", "credit-g", "diabetes", "iris", "labor", "soybean", "vote"]
+TABLES += ["weather.nominal", "weather.numeric"]
 
 
 @pytest.mark.parametrize("name", BASKETS)
@@ -27,7 +28,8 @@ def test_groceries_rules(con, reference):
     known = reference.answers("arules_groceries")
     assert known["runs"][0]["rules"] == 5668
     for run in known["runs"]:
-        call = f"apriori('{reference.path(known['data'])}', {run['min_support']}, {run['min_confidence']}, max_consequent := 1)"
+        thresholds = f"{run['min_support']}, {run['min_confidence']}"
+        call = f"apriori('{reference.path(known['data'])}', {thresholds}, max_consequent := 1)"
         found = {(*rule["antecedent"], *rule["consequent"]): rule for rule in records(con, f"FROM {call}")}
         assert len(found) == run["rules"]
         for sample in run["sample_rules"]:

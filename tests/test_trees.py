@@ -106,7 +106,8 @@ def test_kinds_of_feature(con, feature, options, test):
 
 
 def test_earlier_results_are_not_features(con, plans):
-    scored = "SELECT *, 'train' AS split, 1 AS id, today() AS day FROM tree_classify(t, 'y', tree_classify(t, 'y', t), prefix := 'b_')"
+    scored = "SELECT *, 'train' AS split, 1 AS id, today() AS day "
+    scored += "FROM tree_classify(t, 'y', tree_classify(t, 'y', t), prefix := 'b_')"
     assert value(con, f"SELECT features FROM tree_fit(({scored}), 'y')") == ["plan"]
 
 
@@ -116,8 +117,10 @@ def test_rows_without_a_target_are_skipped(con, plans):
 
 
 def test_groups_are_fitted_and_scored_on_their_own(con):
-    con.execute("""CREATE TABLE t AS SELECT nullif(range % 4, 3) AS shop, 'c' || (hash(range) % 3 + range % 4) AS colour,
-        hash(range, 1) % 50 AS x, CASE WHEN range % 4 <> 2 THEN colour || (x > 10 * (range % 4 + 1)) END AS y FROM range(400)""")
+    con.execute("""CREATE TABLE t AS SELECT nullif(range % 4, 3) AS shop,
+        'c' || (hash(range) % 3 + range % 4) AS colour,
+        hash(range, 1) % 50 AS x,
+        CASE WHEN range % 4 <> 2 THEN colour || (x > 10 * (range % 4 + 1)) END AS y FROM range(400)""")
     together = rows(con, "FROM tree_classify(t, 'y', t, group_by := 'shop')")
     assert together == rows(con, "FROM tree_predict(tree_fit(t, 'y', group_by := 'shop'), t)")
     for shop in (0, 1, None):

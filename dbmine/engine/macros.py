@@ -60,5 +60,5 @@ def _catalog_macro() -> str:
         for function in FUNCTIONS
     ]
     names = ["name", "kind", "signature", "description", "returns", "example"]
-    listing = exp.values(rows, alias="functions", columns=[identifier(name) for name in names])
+    listing = exp.values(rows, alias="functions", columns=names)
     return _macro("dbmine_functions", [], exp.select("*").from_(listing))

@@ -102,7 +102,8 @@ def _read(shape: Shape, handle: int, wanted: pa.Array | int) -> pa.Array:
             fields = job.result.read(rows)
             if job.count_read(len(fields[0])) == job.result.rows:
                 jobs.drop(handle)
-            zeros = job.lent[id(zeros)] = _ZEROS.view()
+            zeros = _ZEROS.view()
+            job.lent[id(zeros)] = zeros
             no_errors = pa.Array.from_buffers(pa.string(), len(fields[0]), [pa.py_buffer(zeros)] * 3)
             return pa.StructArray.from_arrays([*fields, no_errors], names)
         except Exception as error:

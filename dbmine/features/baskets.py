@@ -112,9 +112,10 @@ class Baskets:
         offsets = np.cumsum(np.concatenate([[0], *lengths]))
         members = [piece for chunk in lists for piece in _pieces(chunk.flatten())]
         del lists
+        self._lists: list[tuple[np.ndarray, np.ndarray, np.ndarray | None]]
         if columns.by_item:
             items, codes = factorize(table.pop("item"), workers), factorize(members, workers, ordered=False).codes
-            self._lists = [offsets, codes, items.codes]
+            self._lists = [(offsets, codes, items.codes)]
             self._values, self._pairs = items.values, np.arange(len(items.values))
         else:
             items = factorize(members, workers)
@@ -122,13 +123,12 @@ class Baskets:
             if columns.groups:
                 items = pair_up(np.repeat(self.groups.codes, np.diff(offsets)), items, workers)
                 self._pairs = items.values.to_numpy()
-            self._lists = [offsets, items.codes, None]
+            self._lists = [(offsets, items.codes, None)]
         self.group_of_item = (self._pairs // max(1, len(self._values))).astype(np.int32)
 
-    def pop_lists(self) -> list[Any]:
+    def pop_lists(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Offsets, members, and for lists of baskets the item of each. Handed over, so that their memory can go."""
-        lists, self._lists = self._lists, []
-        return lists
+        return self._lists.pop()
 
     def item_values(self, items: np.ndarray) -> pa.Array:
         return self._values.take(self._pairs[items] % max(1, len(self._values)))

@@ -85,7 +85,8 @@ def fit_space(
     for place, weight in weights.items():
         factors[place] *= weight**0.5
 
-    encoding, slots, extents = [], [], []
+    encoding, slots = [], []
+    extents: list[float] = []
     settings = zip(features, found.low.tolist(), found.span.tolist(), factors.tolist(), means.tolist(), strict=True)
     for place, (feature, low, span, factor, mean) in enumerate(settings):
         if feature.type == "category":
@@ -105,10 +106,13 @@ def fit_space(
 
 def _refuse_missing(features: Sequence[Feature], lacking: Array, lost: int, rows: int, missing: str | None) -> None:
     if missing == "error" or (missing is None and lost > max(rows / 10, 20)):
-        columns = ", ".join(f"{show(features[place].name)} ({lacking[place]:,})" for place in np.flatnonzero(lacking))
+        columns = ", ".join(
+            f"{show(features[place].name)} ({lacking[place]:,})" for place in np.flatnonzero(lacking).tolist()
+        )
         raise MiningError(
-            f"{lost:,} of {rows:,} rows ({lost / rows:.0%}) have missing values, in {columns}. Choose missing := 'skip' "
-            "to leave those rows out or missing := 'impute' to fill them in, or drop columns with exclude := [...]."
+            f"{lost:,} of {rows:,} rows ({lost / rows:.0%}) have missing values, in {columns}. "
+            "Choose missing := 'skip' to leave those rows out or missing := 'impute' to fill them in, "
+            "or drop columns with exclude := [...]."
         )
 
 
@@ -132,7 +136,7 @@ def _factors(
     workers: Workers,
 ) -> tuple[Array, Array]:
     """Each feature's factor, and its mean above its minimum if that was needed."""
-    widest = found.span.argmax()
+    widest = int(found.span.argmax())
     if found.span[widest] == np.inf:
         raise MiningError(f"the range of {show(features[widest].name)} is too wide for a DOUBLE.")
     means = deviations = np.zeros(len(features))

@@ -111,7 +111,10 @@ def _itemset_columns(list_type: str) -> Fields:
 
 def _rule_columns(list_type: str) -> Fields:
     counts = {"both": _count("count"), "x": _count("antecedent_count"), "y": _count("consequent_count")}
-    measure = partial(sql, n=result_field("baskets"), **counts)
+
+    def measure(formula: str) -> Node:
+        return sql(formula, n=result_field("baskets"), **counts)
+
     # Products of counts are exact in BIGINT, so each measure is rounded as little as it can be.
     return {
         "antecedent": cast(result_field("antecedent"), list_type),

@@ -18,7 +18,8 @@ def rewrite_table_arguments(script: Script, call: Call) -> None:
     is_table_argument = script.kind(call.first - 1) in (T.L_PAREN, T.COMMA, T.COLON_EQ, T.FARROW) and not call.clause
     if not (is_table_argument or (call.clause == T.FROM and script.starts_table(call.first))):
         return
-    function, steps = TABLE_FUNCTIONS[call.name], []
+    function = TABLE_FUNCTIONS[call.name]
+    steps: list[str] = []
     for argument, parameter in zip(call.arguments, function.parameters, strict=False):
         if (argument.name or parameter.name) not in function.tables or argument.first > argument.last:
             continue

@@ -32,8 +32,9 @@ _PRUNE, _ESTIMATE, _ESTIMATE_EXTRA = range(3)
 _ENTER, _NEXT_BRANCH, _AFTER_BRANCH, _AFTER_EXTRA, _AFTER_ESTIMATE = range(5)
 
 _VISIT = np.dtype(
-    [(name, np.int64) for name in ["node", "purpose", "phase", "start", "stop", "lacking", "saved", "place", "child", "largest", "first", "last"]]
+    [(name, np.int64) for name in ("node", "purpose", "phase", "start", "stop", "lacking", "saved", "place", "child")]
     + [(name, np.float64) for name in ("known_weight", "errors", "largest_weight", "largest_errors")]
+    + [(name, np.int64) for name in ("largest", "first", "last")]  # The heaviest child so far, and its rows.
 )
 
 

@@ -29,6 +29,11 @@ def test_sql_from_an_argument_a_file_and_standard_input(tmp_path):
     assert "thé;" in run(database, input="SELECT name FROM kmeans((FROM t), 2) WHERE cluster = 2").stdout
 
 
+def test_sql_mistaken_for_a_database_creates_no_file(tmp_path):
+    done = run("SELECT 1", cwd=tmp_path)
+    assert done.returncode == 2 and "-c" in done.stderr and list(tmp_path.iterdir()) == []
+
+
 def test_a_pipe_gets_every_row_whole():
     printed = run("-c", "SELECT range, repeat('x', 300) FROM range(500)").stdout
     assert printed.count("x" * 300) == 500

@@ -155,6 +155,22 @@ def test_passenger_columns_come_back_unchanged(con):
         assert types(con, "FROM everything").items() <= types(con, f"FROM {call}").items()
 
 
+@pytest.mark.parametrize("setting", ["produce_arrow_string_view", "arrow_large_buffer_size", "arrow_output_list_view"])
+def test_arrow_settings_change_nothing(con, setting):
+    con.execute(
+        "CREATE TABLE u AS SELECT id % 2 AS tid, 'shop ' || id // 4 AS shop, 'item ' || id % 3 AS item, x FROM t"
+    )
+    calls = [
+        "apriori(u, 0.1, 0.1, tid := 'tid', item := 'item')",
+        "apriori(u, 0.1, 0.1, tid := 'tid', item := 'item', group_by := 'shop')",
+        "kmeans(u, 2, features := ['x', 'item'], group_by := 'shop')",
+        "tree_classify(u, 'item', u, group_by := 'shop')",
+    ]
+    expected = [rows(con, f"FROM {call} ORDER BY ALL") for call in calls]
+    con.execute(f"SET arrow_output_version = '1.4'; SET {setting} = true")
+    assert [rows(con, f"FROM {call} ORDER BY ALL") for call in calls] == expected
+
+
 def test_a_taken_name_is_refused(con):
     con.execute("ALTER TABLE t ADD COLUMN Cluster_Distance INT")
     refused(con, "FROM kmeans(t, 2)", "kmeans:", "'Cluster_Distance'", "prefix :=")

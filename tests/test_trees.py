@@ -93,6 +93,8 @@ def test_a_prediction_has_the_targets_type(con, plans, target, expected):
     [
         ("DATE '2020-01-01' + range::INT", ", features := 'x'", "x <= 2020-01-04"),
         ("TIMESTAMP '2020-01-01' + to_hours(range)", ", features := 'x'", "x <= 2020-01-01 03:00:00"),
+        ("TIMESTAMPTZ '2020-01-01 09:00:00+09' + to_hours(range)", ", features := 'x'", "x <= 2020-01-01 03:00:00+00"),
+        ("TIME '09:30' + to_hours(range)", ", features := 'x'", "x <= 12:30:00"),
         ("(range / 10)::FLOAT", "", "x <= 0.3"),
         ("(range / 10)::DECIMAL(3,1)", "", "x <= 0.3"),
         ("range < 4", "", "x = false"),
@@ -103,6 +105,19 @@ def test_kinds_of_feature(con, feature, options, test):
     con.execute(f"CREATE TABLE t AS SELECT {feature} AS x, range < 4 AS y FROM range(8)")
     assert text(con, f"t, 'y'{options}")[0].split(": ")[0] == test
     assert value(con, f"SELECT bool_and(prediction = y) FROM tree_predict(tree_fit(t, 'y'{options}), t)")
+
+
+def test_scored_columns_of_another_type(con):
+    con.execute("""CREATE TABLE t AS SELECT (range / 10)::FLOAT AS x, TIMESTAMP '2020-01-01' + to_days(range) AS moment,
+        range > 7 AS flag, flag AS y FROM range(10)""")
+    scoring = "SELECT prediction, reason FROM tree_classify(t, 'y', (SELECT {1} AS {0}), features := '{0}')"
+    assert rows(con, scoring.format("x", "0.7")) == [(False, "x <= 0.7")]
+    assert rows(con, scoring.format("moment", "DATE '2020-01-09'"))[0][0] is True
+    for name in ("x", "moment", "flag"):
+        assert rows(con, scoring.format(name, "NULL")) == [(False, f"{name} is unknown")]
+    refused(con, scoring.format("moment", "now()"), "as DATE or TIMESTAMP", "TIME ZONE")
+    refused(con, scoring.format("x", "today()"), "as a number")
+    refused(con, scoring.format("flag", "1"), "as BOOLEAN")
 
 
 def test_earlier_results_are_not_features(con, plans):
@@ -147,6 +162,7 @@ def test_a_very_deep_tree(con):
     ("arguments", "mentions"),
     [
         ("t, 'nope', t", ["target names 'nope'", "'plan', 'y'"]),
+        ("(SELECT plan, y::VARIANT AS y FROM t), 'y', t", ["'y' is VARIANT", "Cast it"]),
         ("t, 'y'", ["tbl must be", "NULL"]),
         ("t, 'y', t, confidence := 0.9", ["confidence must be", "0.9"]),
         ("t, 'y', t, features := ['y']", ["another argument"]),

@@ -12,6 +12,8 @@ from dbmine.cli.demo import run_demo
 from dbmine.cli.output import run_and_print
 from dbmine.connection import connect
 
+_NO_SQL = "give SQL with -c or -f, or on standard input"
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -32,10 +34,12 @@ def main(arguments: list[str] | None = None) -> int:
     if given.database == "demo" and given.scripts:
         parser.error("demo takes no SQL. For a database file of that name, write ./demo")
     if given.database != "demo" and not given.scripts and sys.stdin.isatty():
-        parser.error("give SQL with -c or -f, or on standard input")
+        parser.error(_NO_SQL)
     try:
         # All of it is read first, so that a mistyped path changes nothing.
         scripts = [] if given.database == "demo" else [_read(source) for source in given.scripts or [None]]
+        if scripts and not given.scripts and not scripts[0].strip():
+            parser.error(_NO_SQL)
         with connect(given.database if scripts else ":memory:") as connection:
             connection.execute("SET python_enable_replacements = false")
             for script in scripts:

@@ -9,15 +9,15 @@ import duckdb
 from dbmine.connection import Connection
 
 _UNLIMITED = 2**31 - 1
-# These give only a count of rows, which would clutter a script's output.
-_COUNTING = [getattr(duckdb.StatementType, name) for name in ("CREATE", "INSERT", "UPDATE", "DELETE", "COPY")]
+# These give only a count of rows or an empty table, which would clutter a script's output.
+_SILENT = {"CREATE", "INSERT", "UPDATE", "DELETE", "COPY", "PREPARE", "SET", "VARIABLE_SET"}
 _RETURNING = re.compile(r"\bRETURNING\b", re.IGNORECASE)
 
 
 def run_and_print(connection: Connection, script: str) -> None:
     """Print the rows of each statement that has some. A pipe gets them all, and a terminal a screenful."""
     for statement in connection.extract_statements(script):
-        if statement.type in _COUNTING and not _RETURNING.search(statement.query):
+        if statement.type.name in _SILENT and not _RETURNING.search(statement.query):
             connection.execute(statement).fetchall()
             continue
         result: duckdb.DuckDBPyRelation | None = connection.sql(statement)

@@ -100,8 +100,13 @@ class Workers:
         while self._helpers < helpers:
             threading.Thread(target=self._serve, name="dbmine-worker", daemon=True).start()
             self._helpers += 1
+
+        def errand() -> None:
+            work()
+            finished.put(None)
+
         for _ in range(helpers):
-            self._errands.put(lambda: finished.put(work()))
+            self._errands.put(errand)
         work()
         for _ in range(helpers):
             finished.get()

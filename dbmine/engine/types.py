@@ -18,6 +18,7 @@ _KINDS: dict[Kind, str] = {
     "time": "date interval",
     "list": "list array",
     "struct": "struct",
+    "null": 'null "null"',
 }
 _KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
 _parsing = threading.Lock()

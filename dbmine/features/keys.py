@@ -3,6 +3,7 @@
 Each travels to Python as integers or text that sort as the values do, and comes back as text that SQL casts.
 """
 
+import re
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError, show
 from dbmine.features.schema import Column
 from dbmine.syntax import Node, call, cast, sql
 
@@ -32,6 +34,8 @@ def key_sql(column: Column, value: Node | None = None) -> Node:
         return cast(value, "INTEGER")
     if column.kind in ("integer", "text"):
         return value
+    if re.search(r"\b(UNION\(|VARIANT\b)", column.type):  # Their text doesn't say which type a value had.
+        raise MiningError(f"{show(column.name)} is {column.type}, which can't be an item, group or target. Cast it.")
     value = without_nan(column, value)
     return sql("hex($key) || ' ' || CAST($value AS VARCHAR)", key=sort_key(value), value=value)
 
@@ -120,5 +124,6 @@ def _subtract(chunk: pa.Array, codes: np.ndarray, low: int) -> None:
 
 def _roomy(values: pa.Array) -> pa.Array:
     """Text with 64-bit offsets, since all slabs together may pass 2 GB."""
-    wider = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
-    return values.cast(wider.get(values.type, values.type))
+    if pa.types.is_integer(values.type):
+        return values
+    return values.cast(pa.large_binary() if "binary" in str(values.type) else pa.large_string())

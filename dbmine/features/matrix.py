@@ -13,7 +13,7 @@ from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show, show_all
 from dbmine.features.keys import MISSING, factorize, key_sql, used_codes
 from dbmine.features.schema import Column
-from dbmine.features.selection import CATEGORICAL, Feature, Selection
+from dbmine.features.selection import CATEGORICAL, Feature, Selection, feature_type
 from dbmine.features.table import Table
 from dbmine.syntax import Node, cast, sql
 
@@ -22,6 +22,15 @@ UNSEEN = -1.0
 
 # epoch() gives NULL for infinity, which must be refused and not taken for missing.
 _SECONDS = "coalesce(epoch($time), CASE WHEN $given IS NOT NULL THEN CAST('inf' AS DOUBLE) END)"
+
+# Types with the same entry can stand in for each other. With and without a time zone, one moment has two values.
+_SCORED_AS = {
+    **dict.fromkeys(("number", "float"), "a number"),
+    **dict.fromkeys(("date", "timestamp"), "DATE or TIMESTAMP"),
+    **dict.fromkeys(("category", "ordinal"), "text"),
+    "timestamptz": "TIMESTAMPTZ",
+    "time": "TIME or INTERVAL",
+}
 
 Blame = Callable[[int, str], MiningError]
 
@@ -80,11 +89,13 @@ class ColumnReader:
     """Reads a fed column as the values of a feature whose categories are known."""
 
     def __init__(self, column: Column, feature: Feature) -> None:
-        if feature.is_labelled != (column.kind in CATEGORICAL) or (
-            feature.type in ("date", "timestamp") and column.kind != "time"
-        ):
-            wanted = "text" if feature.is_labelled else f"a {feature.type}"
+        wanted = _SCORED_AS[feature.type]
+        if column.kind != "null" and wanted != _SCORED_AS[feature_type(column)]:
+            wanted = "BOOLEAN" if feature.categories == ("false", "true") else wanted
             raise MiningError(f"the model takes {show(feature.name)} as {wanted}, but it is {column.type}. Cast it.")
+        self._is_labelled = feature.is_labelled and column.kind != "null"
+        # A FLOAT threshold of 0.7 is a little below the DOUBLE 0.7, which must still be on its lower side.
+        self._rounds_to_float = feature.type == "float" and column.type != "FLOAT"
         self.field = _field(column)
         self._feature = feature
         self._labels = column.labels
@@ -93,13 +104,13 @@ class ColumnReader:
 
     def read(self, chunk: pa.Array, blame: Blame) -> np.ndarray:
         name = show(self._feature.name)
-        if not self._feature.is_labelled:
+        if not self._is_labelled:
             values = chunk.to_numpy(zero_copy_only=False)
             if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
                 raise blame(
                     int(infinite.argmax()), f"the feature {name} holds infinity. Filter it out, or make it NULL."
                 )
-            return values
+            return values.astype(np.float64).clip(-3e38, 3e38).astype(np.float32) if self._rounds_to_float else values
         labels, places = self._labels, self._label_places
         if not labels:
             encoded = pc.dictionary_encode(chunk)

@@ -7,7 +7,7 @@ from typing import Literal
 from dbmine import syntax
 from dbmine.errors import MiningError, show, show_all
 
-Kind = Literal["integer", "real", "boolean", "text", "enum", "time", "list", "struct", "other"]
+Kind = Literal["integer", "real", "boolean", "text", "enum", "time", "list", "struct", "null", "other"]
 
 
 @dataclass(frozen=True)

@@ -12,22 +12,21 @@ Setting = TypeVar("Setting")
 
 NUMERIC: tuple[Kind, ...] = ("integer", "real")
 CATEGORICAL: tuple[Kind, ...] = ("boolean", "text", "enum")
-FEATURE_KINDS: tuple[Kind, ...] = (*NUMERIC, *CATEGORICAL, "time")
+FEATURE_KINDS: tuple[Kind, ...] = (*NUMERIC, *CATEGORICAL, "time", "null")
 
 _KEY = re.compile(r"(?i:t?id|.*[_ ]id)|.*[a-z0-9]I[dD]")
 _RESULT = re.compile(r"(?i)cluster(_.*)?|prediction|probabilit(y|ies)|split|fold")
 # Under `prefix :=` results are known by their first two columns, which also clears everyday words like "reason".
 _RESULT_SETS = (("cluster", "cluster_distance"), ("prediction", "probability", "probabilities", "reason", "score"))
 
-FeatureType = Literal["number", "float", "date", "timestamp", "category", "ordinal"]
-_MEASURED: dict[str, FeatureType] = {"FLOAT": "float", "DATE": "date"}
+FeatureType = Literal["number", "float", "date", "timestamp", "timestamptz", "time", "category", "ordinal"]
 
 
 @dataclass(frozen=True)
 class Feature:
     name: str
     type: FeatureType
-    """The first four are numbers (times in seconds), and differ only in how they print."""
+    """All but the last two are read as numbers, and times as seconds."""
     categories: tuple[str, ...] = ()
     """An ordinal's levels, or a category's values. Those of a text column are known once it is read."""
 
@@ -97,10 +96,17 @@ def _feature(column: Column, levels: Sequence[str] | None) -> Feature:
         if column.kind not in CATEGORICAL:
             raise MiningError(f"ordinal orders text, but {show(column.name)} is {column.type}. Cast it to VARCHAR.")
         return Feature(column.name, "ordinal", tuple(levels))
+    return Feature(column.name, feature_type(column), column.labels)
+
+
+def feature_type(column: Column) -> FeatureType:
     if column.kind in CATEGORICAL:
-        return Feature(column.name, "category", column.labels)
-    otherwise: FeatureType = "timestamp" if column.type.startswith("TIMESTAMP") else "number"
-    return Feature(column.name, _MEASURED.get(column.type, otherwise))
+        return "category"
+    if column.kind != "time":
+        return "float" if column.type == "FLOAT" else "number"
+    if column.type.startswith("TIMESTAMP"):
+        return "timestamptz" if "TZ" in column.type or "ZONE" in column.type else "timestamp"
+    return "date" if column.type == "DATE" else "time"
 
 
 def _result_names(schema: Schema) -> set[str]:

@@ -5,6 +5,11 @@ import threading
 import pyarrow as pa
 
 _SLAB_BYTES = 1 << 22
+# A session's settings can make DuckDB send views, which Arrow can't sort.
+_TEXT_TYPES = {
+    **dict.fromkeys((pa.string(), pa.string_view()), pa.string()),
+    **dict.fromkeys((pa.binary(), pa.binary_view()), pa.binary()),
+}
 
 Slab = dict[str, pa.Array]
 
@@ -51,6 +56,8 @@ class Table:
 
 def _packed(values: pa.Array) -> pa.Array:
     """Text is kept as codes, which are smaller, and are what it would be turned into later."""
-    if values.type == pa.list_(pa.string()):
+    if pa.types.is_list(values.type) and values.type.value_type in _TEXT_TYPES:
         return pa.ListArray.from_arrays(values.offsets, _packed(values.values), mask=values.is_null())
-    return values.dictionary_encode() if values.type in (pa.string(), pa.binary()) else values
+    if values.type in _TEXT_TYPES:
+        return values.cast(_TEXT_TYPES[values.type]).dictionary_encode()
+    return values

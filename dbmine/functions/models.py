@@ -104,8 +104,10 @@ class StoredModels:
 
     def __init__(self, schema: Schema) -> None:
         model, key = schema.get("model"), schema.get("group_key")
-        if model is None or model.type not in ("JSON", "VARCHAR"):
+        if model is None:
             raise MiningError(f"models must be rows from a _fit function, with a 'model' column. {schema.listing()}")
+        if model.type not in ("JSON", "VARCHAR"):
+            raise MiningError("the 'model' column must be JSON or VARCHAR. Keep models in a table or in Parquet.")
         if key and not (key.kind == "struct" and key.children):
             raise MiningError(f"group_key must be a struct, as the _fit function returned it, but is {key.type}.")
         self.model = cast(model.sql, "VARCHAR")

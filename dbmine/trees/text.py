@@ -45,9 +45,11 @@ def _threshold(feature: Feature, value: float) -> str:
     """With as many digits as it takes to read back the same."""
     if feature.type == "ordinal" and 0 <= value < len(feature.categories):
         return feature.categories[int(value)]
-    if feature.type in ("date", "timestamp") and -6e10 < value < 2.5e11:
+    if feature.type in ("date", "timestamp", "timestamptz") and -6e10 < value < 2.5e11:
         moment = datetime(1970, 1, 1) + timedelta(seconds=value)
-        return str(moment.date() if feature.type == "date" else moment)
+        return str(moment.date() if feature.type == "date" else moment) + "+00" * (feature.type == "timestamptz")
+    if feature.type == "time" and 0 <= value < 1e13:
+        return str(timedelta(seconds=value))
     return str(np.float32(value) if feature.type == "float" and abs(value) < 3e38 else value).removesuffix(".0")
 
 

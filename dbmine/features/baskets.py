@@ -37,8 +37,9 @@ class BasketColumns:
 
     @property
     def by_item(self) -> bool:
-        """Whether DuckDB lists each item's baskets. That is quicker in any row order, and hashes text items there."""
-        return [part.kind for part in self.tid] == ["integer"] and not self.groups and self.items.kind != "list"
+        """Whether DuckDB lists each item's baskets, and not each basket's items. That way it hashes the text."""
+        has_numbered_baskets = [part.kind for part in self.tid] == ["integer"] and not self.groups
+        return has_numbered_baskets and self.items.kind not in ("list", "integer", "enum")
 
     def query(self) -> tuple[Fields, list[Node], list[Node]]:
         """Fields, conditions and grouping. Lists cross to Python several times faster than single rows."""

@@ -205,6 +205,15 @@ def test_a_table_that_depends_on_an_outer_row_is_mined_for_each(con, call):
     assert together == [(most, *row) for most in (2, 3, 5) for row in rows(con, inner.format(most) + " ORDER BY ALL")]
 
 
+def test_another_tables_rowid_is_not_taken_for_the_inputs(con, tmp_path):
+    con.execute("CREATE VIEW v AS FROM t; CREATE TABLE other AS SELECT range AS n FROM range(8)")
+    query = "SELECT cluster FROM other, LATERAL (FROM kmeans('v', 2)) WHERE n = 7 ORDER BY id"
+    assert column(con, query) == LABELS
+    for part, condition in enumerate(("id < 3", "id >= 3")):
+        con.execute(f"COPY (FROM t WHERE {condition}) TO '{tmp_path}/{part}.parquet'")
+    assert labels(con, f"'{tmp_path}/*.parquet'") == LABELS
+
+
 def test_a_lateral_query_may_filter_a_result(con):
     query = "SELECT (SELECT count(*) FROM kmeans('t', 2) WHERE cluster = n) FROM range(1, 3) AS v(n) ORDER BY 1"
     assert column(con, query) == [2, 3]

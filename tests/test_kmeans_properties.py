@@ -23,6 +23,8 @@ def test_equals_plain_lloyd(con, seed):
     if seed % 2:  # Far groups leave single precision too coarse to tell the near ones apart.
         points[: count // 2] += np.abs(points).max() * 1e6
     start, max_iter = points[random.choice(count, k, replace=False)], [3, 500][seed % 5 > 0]
+    if seed % 8 in (2, 4):  # Centres that no row is nearest to.
+        start[1:3] = points.max() * np.array([[50], [60]])
     store(con, points)
     labels, centres, distances, iterations = lloyd(points, start, max_iter)
 

@@ -173,24 +173,25 @@ def assign(
 
 @kernel
 def move_centres(
-    sums: Array, units: Array, unit: float, shrink: float, centres: Array, sizes: Array, drift: Array
-) -> tuple[float, bool]:
-    """Move the centres to their means, from each block's sums. Gives the squared moves' total, and if any is empty."""
+    sums: Array, units: Array, unit: float, shrink: float, centres: Array, drift: Array, despite_empty: bool
+) -> float:
+    """Move the centres to their means, from each block's sums, and total the squared moves.
+
+    If a cluster is empty it moves none and returns -1, unless told to go on.
+    """
     axes, k = centres.shape
-    moves, totals = np.zeros(k), np.empty(2 * axes + 1, np.int64)
-    total = largest = runner_up = 0.0
-    any_empty = False
+    moves, totals = np.zeros(k), np.zeros((k, 2 * axes + 1), np.int64)
     for centre in range(k):
-        for field in range(2 * axes + 1):
-            totals[field] = 0
         for block in range(len(sums)):
             for field in range(2 * axes + 1):
-                totals[field] += sums[block, centre, field]
-        sizes[centre] = totals[2 * axes]
-        any_empty |= sizes[centre] == 0
-        square = 0.0
-        for axis in range(axes if sizes[centre] else 0):
-            mean = (totals[axis] + totals[axes + axis] / unit) / sizes[centre] / units[axis]
+                totals[centre, field] += sums[block, centre, field]
+        if totals[centre, 2 * axes] == 0 and not despite_empty:
+            return -1.0
+    total = largest = runner_up = 0.0
+    for centre in range(k):
+        square, size = 0.0, totals[centre, 2 * axes]
+        for axis in range(axes if size else 0):
+            mean = (totals[centre, axis] + totals[centre, axes + axis] / unit) / size / units[axis]
             square += (mean - centres[axis, centre]) ** 2
             centres[axis, centre] = mean
         total += square
@@ -198,7 +199,7 @@ def move_centres(
         largest, runner_up = max(largest, moves[centre]), max(runner_up, min(largest, moves[centre]))
     for centre in range(k):
         drift[centre] += (moves[centre] + (runner_up if moves[centre] == largest else largest)) * (1 + 1e-9)
-    return total, any_empty
+    return total
 
 
 @kernel

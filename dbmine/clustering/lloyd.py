@@ -27,7 +27,6 @@ class Lloyd:
         self.labels = np.full(rows, k, np.uint32)
         self._due = np.zeros(rows, np.float32)
         self._drift = np.zeros(k + 1)
-        self._sizes = np.zeros(k, np.int64)
 
         # Each block keeps sums of its own, so there are few blocks however much work there is.
         pieces = min(len(workers.blocks(rows, axes * (1 + k // 16))), 4 * workers.threads) if threaded else 1
@@ -40,7 +39,7 @@ class Lloyd:
         self._assign = partial(
             assign, points, weights, self._centres, shrink, units, unit, self._drift, self.labels, self._due
         )
-        self._move = partial(move_centres, self._sums, units, unit, shrink, self._centres, self._sizes, self._drift)
+        self._move = partial(move_centres, self._sums, units, unit, shrink, self._centres, self._drift)
 
     @property
     def centres(self) -> Array:
@@ -58,9 +57,10 @@ class Lloyd:
             if self.label() == 0 and not relocated:
                 self.converged = True
                 return self
-            shift, relocated = self._move()
+            shift = self._move(False)
+            relocated = shift < 0
             if relocated:
-                self._relocate_empty()
+                self._fill_empty()
             self.converged = tolerance > 0 and shift <= tolerance and not relocated
         self.converged |= self.label() == 0 and not relocated
         return self
@@ -71,19 +71,19 @@ class Lloyd:
 
     def squares(self) -> Array:
         """Each row's squared distance to its centre."""
-        return self._squares_to(self.labels, self.centres)
-
-    def _squares_to(self, labels: Array, centres: Array) -> Array:
-        squares = np.empty(len(self._points))
-        self._workers.map(lambda block: squared_distances(self._points, labels, centres, squares, *block), self._blocks)
+        points, centres, squares = self._points, self.centres, np.empty(len(self._points))
+        self._workers.map(lambda block: squared_distances(points, self.labels, centres, squares, *block), self._blocks)
         return squares
 
-    def _relocate_empty(self) -> None:
-        """Move each centre that has no rows to the row farthest from any centre, the smallest if several are."""
-        squares, first = self.squares(), np.zeros_like(self.labels)
-        for centre in np.flatnonzero(self._sizes == 0):
-            farthest = self._points[squares == squares.max()]
-            row = farthest[np.lexsort(farthest.T[::-1])[:1]]
-            self._centres[:, centre] = row[0]
-            np.minimum(squares, self._squares_to(first, row), out=squares)
+    def _fill_empty(self) -> None:
+        """Give each empty cluster the row farthest from its centre, the smallest of several, and move the centres."""
+        squares = self.squares()
+        for centre in np.flatnonzero(self.sizes == 0):
+            self._workers.checkpoint()
+            farthest = np.flatnonzero(squares == squares.max())
+            row = int(farthest[np.lexsort(self._points[farthest].T[::-1])[0]])
+            self._centres[:, centre], self._due[row] = self._points[row], 0
+            self._assign(self._sums[0], row, row + 1, self._workers.stop)
+            squares[farthest[(self._points[farthest] == self._points[row]).all(axis=1)]] = -1
+        self._move(True)
         self._due[:] = self._drift[:] = 0

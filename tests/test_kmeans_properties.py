@@ -51,6 +51,14 @@ def test_order_and_threads_change_nothing(con, count, digits, options):
     assert answers[0] == answers[1] == answers[2] == con.sql(scored).to_arrow_table()
 
 
+def test_a_wide_table_with_gaps(con):
+    points = blobs(np.random.default_rng(3), 40_000, 60, 3)
+    store(con, points)
+    con.execute("UPDATE t SET x7 = NULL WHERE id % 1000 = 0")
+    means = column(con, "SELECT center FROM cluster_centers(kmeans_fit(t, 1))")
+    assert means == pytest.approx(points[np.arange(len(points)) % 1000 > 0].mean(axis=0))
+
+
 def test_a_grouped_subquery_gives_the_same_labels_every_time(con):
     con.execute("CREATE TABLE sales AS SELECT hash(range) % 3000 AS id, hash(range, 1) % 9 AS units FROM range(300000)")
     query = "FROM kmeans((SELECT id, count(*) AS visits, sum(units) AS units FROM sales GROUP BY id), 5) ORDER BY id"

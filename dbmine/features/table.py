@@ -1,10 +1,12 @@
 """Rows that arrive from DuckDB in small batches, kept as large slabs."""
 
+import mmap
 import threading
 
 import pyarrow as pa
 
 _SLAB_BYTES = 1 << 22
+_WIDE = 32
 # A session's settings can make DuckDB send views, which Arrow can't sort.
 _TEXT_TYPES = {
     **dict.fromkeys((pa.string(), pa.string_view()), pa.string()),
@@ -41,7 +43,10 @@ class Table:
             batches, self._pending, self._pending_bytes = self._pending, [], 0
         if batches:
             joined = pa.concat_arrays(batches) if len(batches) > 1 else batches[0]
-            self.slabs.append({name: _packed(joined.field(name)) for name in joined.type.names})
+            slab = pa.record_batch({name: _packed(joined.field(name)) for name in joined.type.names})
+            if self.rows > len(joined) and slab.num_columns > _WIDE:
+                slab = _in_own_mapping(slab)
+            self.slabs.append(dict(zip(slab.schema.names, slab.columns, strict=True)))
 
     def column(self, field: str) -> list[pa.Array]:
         return [slab[field] for slab in self.slabs]
@@ -52,6 +57,17 @@ class Table:
 
     def values(self, field: str) -> list:
         return [value for chunk in self.column(field) for value in chunk.to_pylist()]
+
+
+def _in_own_mapping(slab: pa.RecordBatch) -> pa.RecordBatch:
+    """Allocators keep small freed arrays for later, but a mapping goes back to the system with its last column."""
+    if any(pa.types.is_dictionary(kind) for kind in slab.schema.types):
+        return slab
+    size = slab.schema.serialize().size + pa.ipc.get_record_batch_size(slab)
+    memory = pa.py_buffer(mmap.mmap(-1, size + mmap.PAGESIZE))
+    with pa.ipc.new_stream(pa.FixedSizeBufferWriter(memory), slab.schema) as writer:
+        writer.write_batch(slab)
+    return pa.ipc.open_stream(memory).read_next_batch()
 
 
 def _packed(values: pa.Array) -> pa.Array:

@@ -37,7 +37,10 @@ def run_suite(suite, only):
         rivals = [found for name, found in peers.items() if name not in workload.peers_for_context]
         fastest = min(rivals, key=lambda found: found["seconds"])
         ratios.append(fastest["seconds"] / ours["seconds"])
-        same = all(workload.agree(ours["answer"], found["answer"]) for found in peers.values())
+        same = all(
+            workload.agree_loosely.get(name, workload.agree)(ours["answer"], found["answer"])
+            for name, found in peers.items()
+        )
         agreed &= same
         cells = [
             workload.name,

@@ -104,7 +104,9 @@ SAME_START = [
             "faiss": partial(faiss, k=k),
         },
         sse,
-        agree=lambda ours, theirs: abs(ours[0] / theirs[0] - 1) < 1e-3,  # faiss works in single precision.
+        agree=lambda ours, theirs: abs(ours[0] / theirs[0] - 1) < 1e-6,
+        # faiss works in single precision, and refills an empty cluster at random.
+        agree_loosely={"faiss": lambda ours, theirs: abs(ours[0] / theirs[0] - 1) < 0.01},
     )
     for rows, axes, k in SHAPES
 ]

@@ -29,6 +29,8 @@ class Workload:
     answer: Callable
     """Sums `result` up, to compare between contestants."""
     agree: Callable = lambda ours, theirs: ours == theirs
+    agree_loosely: dict[str, Callable] = field(default_factory=dict)
+    """In place of `agree`, for a peer whose method differs."""
     target: float = 2.0
     peers_for_context: tuple = field(default=())
     """Shown, but not held against the target."""

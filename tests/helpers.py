@@ -1,5 +1,7 @@
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -53,8 +55,11 @@ def refused(con, query, *mentions):
     return message
 
 
-def run_python(code, **options):
+def run_python(code):
     """For what could crash or hang a process."""
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=240, **options)
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "script.py")  # With -c, DuckDB would print a progress bar among the results.
+        script.write_text(code, encoding="utf-8")
+        done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()

@@ -39,6 +39,10 @@ def test_a_pipe_gets_every_row_whole():
     assert printed.count("x" * 300) == 500
 
 
+def test_a_pipe_gets_no_progress_bar():
+    assert "false" in run("-c", "SELECT current_setting('enable_progress_bar')").stdout
+
+
 def test_a_tree_is_printed_on_its_own_lines():
     printed = run(
         "-c", "SELECT tree_text(model) FROM tree_fit((SELECT range AS x, x > 2 AS y FROM range(6)), 'y')"

@@ -42,6 +42,8 @@ def main(arguments: list[str] | None = None) -> int:
             parser.error(_NO_SQL)
         with connect(given.database if scripts else ":memory:") as connection:
             connection.execute("SET python_enable_replacements = false")
+            if not sys.stdout.isatty():
+                connection.execute("SET enable_progress_bar = false")
             for script in scripts:
                 run_and_print(connection, script)
             if not scripts:

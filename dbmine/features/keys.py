@@ -99,11 +99,11 @@ def factorize(chunks: list[pa.Array], workers: Workers, *, ordered: bool = True)
     return Coded(codes, values)
 
 
-def pair_up(major: np.ndarray, minor: Coded, workers: Workers, *, ordered: bool = True) -> Coded:
+def pair_up(major: np.ndarray, minor: Coded, workers: Workers) -> Coded:
     """Code the pairs of two codes as `major * len(minor.values) + minor`. Missing in either is missing."""
     pairs = major.astype(np.int64) * len(minor.values) + minor.codes
     whole = pa.array(pairs, mask=(major == MISSING) | (minor.codes == MISSING))
-    return factorize([whole[start:stop] for start, stop in workers.blocks(len(whole))], workers, ordered=ordered)
+    return factorize([whole[start:stop] for start, stop in workers.blocks(len(whole))], workers)
 
 
 def used_codes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,4 @@
-"""Processor operations that numba has no name for, as portable LLVM instructions.
-
-numba's cache does not notice a change here: delete the `__pycache__` folders after editing.
-"""
+"""Processor operations that numba has no name for, as portable LLVM instructions."""
 
 from collections.abc import Callable
 from typing import Any

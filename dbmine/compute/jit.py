@@ -1,7 +1,10 @@
 """Decorators for compiled code. Importing this module imports numba, so do it on first use."""
 
+import inspect
+import os
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,11 +17,24 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wra
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. The cache watches one file, so keep its helpers in that file."""
+    """Compile a function that Python calls, and keep the machine code on disk."""
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder is writable: compile in each process.
         return cast(Function, numba.njit(**_OPTIONS)(function))
+    # numba watches the kernel's own file alone, and would go on running an old helper from another.
+    compiled._cache._cache_file._source_stamp = _stamp(function.__module__)
+    return cast(Function, compiled)
+
+
+@cache
+def _stamp(module: str) -> frozenset[tuple[str, float, int]]:
+    """Tells apart the versions of a module, and of those that it imports compiled code from."""
+    names = vars(sys.modules[module])
+    status = os.stat(names["__file__"])
+    compiled = (getattr(value, "py_func", None) or getattr(value, "_defn", None) for value in names.values())
+    others = {function.__module__ for function in compiled if inspect.isfunction(function)} - {module}
+    return frozenset({(module, status.st_mtime, status.st_size)}).union(*map(_stamp, others))
 
 
 def helper(function: Function) -> Function:

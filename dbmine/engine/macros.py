@@ -51,7 +51,7 @@ def _catalog_macro() -> str:
     rows = [
         (
             function.name,
-            "table" if isinstance(function, TableFunction) else "scalar",
+            "table" if isinstance(function, TableFunction) or getattr(function, "is_table", False) else "scalar",
             signature(function),
             function.description,
             function.returns,

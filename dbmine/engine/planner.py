@@ -82,7 +82,7 @@ def _checked(function: str, arguments: str) -> dict[str, Any]:
 def _sources(function: str, arguments: dict[str, Any]) -> dict[str, str]:
     """The CTE that stands for each table parameter. A table given twice has one, so that it is read once."""
     first: dict[str, str] = {}
-    tables = TABLE_FUNCTIONS[function].tables
+    tables = [table for table in TABLE_FUNCTIONS[function].tables if arguments[table] is not None]
     return {table: first.setdefault(arguments[table], f"__dbmine_{table}") for table in tables}
 
 
@@ -121,7 +121,10 @@ def _binding_sql(function: str, arguments: str) -> str:
 def _running_sql(planned: Call) -> str:
     made, sources = plan_of(planned), _described_sources(planned)
     prefix = _checked(planned.function, planned.arguments).get("prefix", "")
-    taken = [existing.name for existing in sources[made.extends].columns] if made.extends else list(made.keys)
+    taken = list(made.keys)
+    if made.extends and not made.merged:
+        taken += [existing.name for existing in sources[made.extends].columns]
+    taken += made.merged
     new_names = {folded(prefix + name) for name in made.columns}
     for name in taken:
         if folded(name) in new_names:

@@ -19,7 +19,8 @@ SELECT dbmine_open(
     (SELECT list(DISTINCT connection_id) FROM duckdb_live_query_metrics())
 ) AS handle
 """
-_NUMBERED = "SELECT * REPLACE (row_number() OVER () - 1 AS __dbmine_row) FROM $source"
+_ROW_NUMBER = "row_number() OVER () - 1 AS __dbmine_row"
+_NUMBERED = f"SELECT * REPLACE ({_ROW_NUMBER}) FROM $source"
 _FEED = "(SELECT count(dbmine_feed((SELECT handle + $slot FROM __dbmine_job), __dbmine_fields)) FROM ($rows))"
 
 # The fit runs on its own thread while DuckDB waits in short turns, so an interrupt is noticed between two.
@@ -77,7 +78,18 @@ def source_step(name: str, table: Node) -> exp.CTE:
 def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: str) -> Node:
     steps = [step("__dbmine_job", sql(_JOB, call=literal(call_text)), materialized=True)]
     feeds, sources = dict(plan.feeds), {table: source.name for table, source in described.items()}
-    if plan.extends and sources[plan.extends] in (sources[table] for table in feeds):
+    hidden = described[plan.extends].hidden if plan.extends else ()
+    if plan.extends and plan.merged:
+        kept = _selecting(feeds[plan.extends], sources[plan.extends])
+        kept = kept.select(*(value.as_(identifier(name)) for name, value in plan.merged.items()), sql(_ROW_NUMBER))
+        steps.append(step("__dbmine_kept", kept, materialized=True))
+        fields = {
+            name: sql("struct_extract(__dbmine_fields, $name)", name=literal(name))
+            for name in feeds[plan.extends].fields
+        }
+        feeds[plan.extends] = Feed({**fields, ROW: column("__dbmine_row")})
+        sources[plan.extends], hidden = "__dbmine_kept", ("__dbmine_fields", "__dbmine_row")
+    elif plan.extends and sources[plan.extends] in (sources[table] for table in feeds):
         twice = described[plan.extends]
         if not twice.is_stored:
             kept = sql(_NUMBERED if plan.scored is None else "SELECT * FROM $source", source=identifier(twice.name))
@@ -85,7 +97,8 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
             sources = {table: "__dbmine_kept" if name == twice.name else name for table, name in sources.items()}
         if plan.scored is None:
             feeds[plan.extends] = Feed({**feeds[plan.extends].fields, ROW: column("__dbmine_row")})
-    fed = [_feeding(feed, sources[table], slot) for slot, (table, feed) in enumerate(feeds.items())]
+    selections = [_selecting(feed, sources[table]) for table, feed in feeds.items()]
+    fed = [sql(_FEED, slot=literal(slot), rows=rows) for slot, rows in enumerate(selections)]
     steps.append(step("__dbmine_wait", sql(_WAIT, fed=array(fed))))
     steps.append(step("__dbmine_fitted", sql(_FITTED), materialized=True))
 
@@ -97,7 +110,7 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
         read = sql(
             "(SELECT *, $read AS __dbmine_result FROM $source)", read=call(reader, sql(_HANDLE), rows), source=source
         )
-        own: list[Node] = [exp.Star(except_=[result.copy(), *map(column, described[plan.extends].hidden)])]
+        own: list[Node] = [exp.Star(except_=[result.copy(), *map(column, hidden)])]
     else:
         steps.append(step("__dbmine_blocks", sql(_BLOCKS, block=literal(BLOCK_ROWS))))
         read = sql(_OWN_ROWS, read=call(reader, column("handle"), column("first")))
@@ -109,11 +122,9 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
     return with_steps(body, steps, recursive=True)
 
 
-def _feeding(feed: Feed, source: str, slot: int) -> Node:
-    rows = (
-        exp.select(struct(feed.fields).as_("__dbmine_fields")).from_(source).where(*feed.where).group_by(*feed.group_by)
-    )
-    return sql(_FEED, slot=literal(slot), rows=rows)
+def _selecting(feed: Feed, source: str) -> exp.Select:
+    fields = struct(feed.fields).as_("__dbmine_fields")
+    return exp.select(fields).from_(source).where(*feed.where).group_by(*feed.group_by)
 
 
 def _over(result: Node, value: Node) -> Node:

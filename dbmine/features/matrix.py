@@ -36,10 +36,10 @@ Blame = Callable[[int, str], MiningError]
 
 
 def feature_fields(columns: Sequence[Column]) -> dict[str, Node]:
-    return {_field(column): _feature_sql(column) for column in columns}
+    return {feature_field(column): _feature_sql(column) for column in columns}
 
 
-def _field(column: Column) -> str:
+def feature_field(column: Column) -> str:
     return f"feature {column.name}"
 
 
@@ -60,12 +60,12 @@ def read_training_matrix(
     """The matrix, and the features with the categories of text columns filled in. It empties the table."""
     columns, features = selection.columns, selection.features
     matrix = np.empty((table.rows, len(columns)), order=order)
-    starts = [0, *accumulate(map(len, table.column(_field(columns[0]))))]
+    starts = [0, *accumulate(map(len, table.column(feature_field(columns[0]))))]
     completed = list(features)
     found: dict[int, np.ndarray] = {}
     for place, (column, feature) in enumerate(zip(columns, features, strict=True)):
         if column.kind == "text" and feature.type == "category":
-            found[place], values = factorize(table.pop(_field(column)), workers)
+            found[place], values = factorize(table.pop(feature_field(column)), workers)
             completed[place] = replace(feature, categories=tuple(values.to_pylist()))
     readers = {
         place: ColumnReader(column, features[place]) for place, column in enumerate(columns) if place not in found
@@ -93,10 +93,10 @@ class ColumnReader:
         if column.kind != "null" and wanted != _SCORED_AS[feature_type(column)]:
             wanted = "BOOLEAN" if feature.categories == ("false", "true") else wanted
             raise MiningError(f"the model takes {show(feature.name)} as {wanted}, but it is {column.type}. Cast it.")
-        self._is_labelled = feature.is_labelled and column.kind != "null"
+        self.is_labelled = feature.is_labelled and column.kind != "null"
         # A FLOAT threshold of 0.7 is a little below the DOUBLE 0.7, which must still be on its lower side.
         self._rounds_to_float = feature.type == "float" and column.type != "FLOAT"
-        self.field = _field(column)
+        self.field = feature_field(column)
         self._feature = feature
         self._labels = column.labels
         self._places = {category: float(place) for place, category in enumerate(feature.categories)}
@@ -104,7 +104,7 @@ class ColumnReader:
 
     def read(self, chunk: pa.Array, blame: Blame) -> np.ndarray:
         name = show(self._feature.name)
-        if not self._is_labelled:
+        if not self.is_labelled:
             values = chunk.to_numpy(zero_copy_only=False)
             if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
                 raise blame(

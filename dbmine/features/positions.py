@@ -1,6 +1,6 @@
 """Where the labels of a table's rows are kept until SQL asks for them by row id."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -32,8 +32,23 @@ class Positions:
         """The position of each row in the order fed. Handed over, so that its memory can go."""
         return self._of_fed.pop()
 
+    def place(self, fields: Iterable[np.ndarray], rows: np.ndarray | slice = slice(None)) -> list[pa.Array]:
+        """Fields by position, from their values for some of the rows in the order fed. The rest, and NaN, are NULL."""
+        places, placed = self.pop_fed()[rows], []
+        is_null = np.ones(self.size, bool)
+        is_null[places] = False
+        for values in fields:
+            spread = np.zeros(self.size, values.dtype)
+            spread[places] = values
+            mask = is_null | np.isnan(spread) if values.dtype.kind == "f" else is_null
+            placed.append(pa.array(spread, mask=mask if mask.any() else None))
+        return placed
+
+    def of(self, ids: pa.Array) -> pa.Array:
+        return ids if self._sparse_ids is None else pa.array(np.searchsorted(self._sparse_ids, ids))
+
     def take(self, fields: Sequence[pa.Array], ids: pa.Array) -> list[pa.Array]:
-        positions = ids if self._sparse_ids is None else pa.array(np.searchsorted(self._sparse_ids, ids))
+        positions = self.of(ids)
         first, count = positions[0].as_py(), len(positions)
         # Most batches are a run of rows, and a slice of the labels copies nothing and keeps the GIL.
         if positions.to_numpy().tobytes() == np.arange(first, first + count).tobytes():

@@ -3,6 +3,7 @@
 import mmap
 import threading
 
+import numpy as np
 import pyarrow as pa
 
 _SLAB_BYTES = 1 << 22
@@ -48,6 +49,10 @@ class Table:
                 slab = _in_own_mapping(slab)
             self.slabs.append(dict(zip(slab.schema.names, slab.columns, strict=True)))
 
+    def has(self, field: str) -> bool:
+        """False for every field of an empty table."""
+        return bool(self.slabs) and field in self.slabs[0]
+
     def column(self, field: str) -> list[pa.Array]:
         return [slab[field] for slab in self.slabs]
 
@@ -55,8 +60,16 @@ class Table:
         """A column that is needed only once, so that its memory can go."""
         return [slab.pop(field) for slab in self.slabs]
 
+    def doubles(self, field: str) -> np.ndarray:
+        """A column of numbers, with NaN for NULL."""
+        return doubles(self.pop(field))
+
     def values(self, field: str) -> list:
         return [value for chunk in self.column(field) for value in chunk.to_pylist()]
+
+
+def doubles(chunks: list[pa.Array]) -> np.ndarray:
+    return np.concatenate([np.zeros(0), *(chunk.to_numpy(zero_copy_only=False) for chunk in chunks)])
 
 
 def _in_own_mapping(slab: pa.RecordBatch) -> pa.RecordBatch:

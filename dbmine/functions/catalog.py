@@ -4,12 +4,17 @@ from functools import cache
 from pathlib import Path
 
 from dbmine.errors import show
-from dbmine.functions import clustering, rules, scalars, trees
+from dbmine.functions import clustering, recommend, rule_measures, rules, scalars, trees
 from dbmine.functions.declaration import Function, MacroFunction, TableFunction
 
 FUNCTIONS: tuple[Function, ...] = (
     rules.APRIORI,
     rules.FREQUENT_ITEMSETS,
+    rules.TOP_RULES,
+    rules.NEGATIVE_RULES,
+    rule_measures.RULE_MEASURES,
+    recommend.RECOMMEND,
+    scalars.READ_BASKETS,
     clustering.KMEANS,
     clustering.KMEANS_FIT,
     clustering.CLUSTER_PREDICT,

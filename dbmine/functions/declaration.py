@@ -84,6 +84,8 @@ class Plan:
     """The table parameter whose rows come back with the new columns, for a shape that extends rows."""
     scored: Fields | None = None
     """Fields of that table to stream through the result. Without them its rows are looked up by position."""
+    merged: Fields = field(default_factory=dict)
+    """If that table's feed merges rows with `group_by`, the merged rows are extended, and these are their columns."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,6 +115,7 @@ class MacroFunction(Function):
     arguments: str
     windowed: bool = False
     """Its body's windows may be replaced by the user's `OVER (...)`."""
+    is_table: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

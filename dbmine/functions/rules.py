@@ -1,35 +1,32 @@
-"""`apriori` and `frequent_itemsets`."""
+"""`apriori`, `frequent_itemsets`, `top_rules` and `negative_rules`."""
 
-from collections.abc import Callable, Mapping
-from fractions import Fraction
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-
-import numpy as np
-import pyarrow as pa
+from typing import Any, Literal
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
-from dbmine.features.baskets import BasketColumns, Baskets, find_baskets
-from dbmine.features.schema import Column
+from dbmine.features.basket_columns import find_baskets
 from dbmine.features.table import Table
 from dbmine.functions.arguments import (
     COLUMN,
-    COLUMNS,
+    FLAG,
     GROUP_BY,
     PREFIX,
-    TABLE,
     Parameter,
+    ValueKind,
     choice,
     exact,
     required,
     whole,
 )
+from dbmine.functions.basket_options import BASKET_OPTIONS, BASKETS, carrier, item_shapes, taxonomy_feed
 from dbmine.functions.declaration import (
     Arguments,
     Feed,
     Plan,
     Result,
-    Shape,
     TableFunction,
     group_columns,
     result_field,
@@ -37,66 +34,92 @@ from dbmine.functions.declaration import (
 )
 from dbmine.syntax import Fields, Node, cast, sql
 
+Output = Literal["itemsets", "rules", "negative rules"]
 _MAX_ROWS = 20_000_000
-_UNLIMITED = 2**31 - 1
 
-_TBL = required("tbl", TABLE, "The baskets: rows of (tid, item), or a list column.")
+
+def _items(value: Any) -> list[str] | None:
+    listed = value if isinstance(value, list) else [value]
+    if not listed or any(item is None or isinstance(item, list | dict) for item in listed):
+        return None
+    return [str(item).lower() if isinstance(item, bool) else str(item) for item in listed]
+
+
+_ITEMS = ValueKind("a list of one or more items", _items)
 _MINSUP = Parameter(
     "minsup",
     exact("a share of the baskets in (0, 1], such as 0.01", lambda value: 0 < value <= 1),
     "The least share of the baskets, in (0, 1]. Optional with `min_count`.",
     positional=True,
 )
+_BINS = Parameter("bins", whole(2, 100), "How many ranges a numeric feature is cut into.", 4)
 _OPTIONS = (
-    Parameter("tid", COLUMNS, "The column, or columns, that say which basket a row is in."),
-    Parameter("item", COLUMN, "The column of items."),
-    Parameter("basket", COLUMN, "A list column that holds each basket's items."),
+    *BASKET_OPTIONS[:3],
     Parameter("min_count", whole(1), "The least number of baskets. With `minsup`, both hold."),
     Parameter("max_len", whole(1), "The most items in an itemset, or on both sides of a rule together."),
     Parameter("max_rows", whole(1, 10**9), "A larger result is an error.", _MAX_ROWS),
     GROUP_BY,
     PREFIX,
+    *BASKET_OPTIONS[3:],
+    _BINS,
+    Parameter("max_merge", whole(1), "The most neighbouring ranges that merge into one item. 1 merges none."),
+    Parameter("weight", COLUMN, "How many baskets each one stands for."),
+    Parameter("value", COLUMN, "Adds `value`: this column's sum over a result's items, in the baskets that hold it."),
+)
+_RULE_OPTIONS = (
+    required("minconf", exact("in [0, 1], such as 0.5", lambda value: 0 <= value <= 1), "The least confidence."),
+    Parameter("min_lift", exact("a number from 0 up", lambda value: value >= 0), "The least lift."),
+    Parameter("max_consequent", whole(1), "The most items in a consequent."),
+    *_OPTIONS,
+    Parameter("antecedent", _ITEMS, "The antecedent holds at least one of these items."),
+    Parameter("consequent", _ITEMS, "The consequent holds only these items."),
+    Parameter("redundant", FLAG, "`false` drops a rule when one with part of its antecedent is as confident.", True),
 )
 
-# Items cross as one of these types, and SQL casts them back to their own.
-_CARRIERS = {"INTEGER": pa.int32(), "BIGINT": pa.int64(), "VARCHAR": pa.string()}
+_COMMON = {"count": "INTEGER", "baskets": "BIGINT", "group": "VARCHAR[]"}
+# A negated side's count is that of its itemset, with a minus sign.
+_SIDES = {
+    **dict.fromkeys(("antecedent", "consequent"), "ITEM[]"),
+    "rule": "VARCHAR",
+    **dict.fromkeys(("antecedent_count", "consequent_count"), "INTEGER"),
+}
+_SHAPES = {
+    (name, has_value): item_shapes(
+        name + "_value" * has_value, own | _COMMON | ({"value": "DOUBLE"} if has_value else {})
+    )
+    for name, own in (("itemsets", {"itemset": "ITEM[]"}), ("rules", _SIDES))
+    for has_value in (False, True)
+}
 
 
-def _shapes(name: str, lists: tuple[str, ...], **others: str) -> dict[str, Shape]:
-    common = {"count": "INTEGER", "baskets": "BIGINT", "group": "VARCHAR[]"}
-    return {
-        carrier: Shape(f"{name}_{carrier.lower()}", dict.fromkeys(lists, f"{carrier}[]") | others | common)
-        for carrier in _CARRIERS
-    }
+def _plan(output: Output, arguments: Arguments) -> Plan:
+    if arguments["minsup"] is None and arguments["min_count"] is None and "k" not in arguments:
+        raise MiningError(f"minsup must be {_MINSUP.kind.wanted}, but is NULL. Or give min_count := instead.")
+    source = find_baskets(arguments["tbl"], arguments)
+    if source.feature_names and source.tid:
+        raise MiningError("with features each row is a basket, so there is no tid. Leave it out.")
+    if not source.feature_names and (arguments["bins"] != _BINS.default or arguments["max_merge"]):
+        raise MiningError("bins and max_merge are for the numeric columns of features := [...]. Name those too.")
 
+    def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
+        from dbmine.functions.mining import Mining
 
-_ITEMSET_SHAPES = _shapes("itemsets", ("itemset",))
-_RULE_SHAPES = _shapes(
-    "rules", ("antecedent", "consequent"), rule="VARCHAR", antecedent_count="INTEGER", consequent_count="INTEGER"
-)
+        mining = Mining(arguments, source, tables, workers)
+        return mining.itemsets() if output == "itemsets" else mining.rules(output != "rules", _MAX_ROWS)
 
-
-def _carrier(item: Column) -> str:
-    if item.kind != "integer" or item.type == "UBIGINT":
-        return "VARCHAR"
-    return "BIGINT" if item.type in ("BIGINT", "UINTEGER") else "INTEGER"
+    list_type = f"{source.item.type}[]"
+    columns = _itemset_columns(list_type) if output == "itemsets" else _rule_columns(list_type, output != "rules")
+    return Plan(
+        feeds={"tbl": Feed(*source.query()), **taxonomy_feed(source)},
+        fit=fit,
+        shape=_SHAPES[output.removeprefix("negative "), bool(source.value)][carrier(source.item)],
+        keys=group_columns(source.groups),
+        columns={**columns, **(result_fields("value") if source.value else {})},
+    )
 
 
 def _count(name: str) -> Node:
     return cast(result_field(name), "BIGINT")
-
-
-def _plan(arguments: Arguments, shapes: Mapping[str, Shape], columns: Callable[[str], Fields]) -> Plan:
-    if arguments["minsup"] is None and arguments["min_count"] is None:
-        raise MiningError(f"minsup must be {_MINSUP.kind.wanted}, but is NULL. Or give min_count := instead.")
-    source = find_baskets(arguments["tbl"], arguments)
-    return Plan(
-        feeds={"tbl": Feed(*source.query())},
-        fit=partial(_fit, arguments, source),
-        shape=shapes[_carrier(source.item)],
-        keys=group_columns(source.groups),
-        columns=columns(f"{source.item.type}[]"),
-    )
 
 
 def _itemset_columns(list_type: str) -> Fields:
@@ -109,8 +132,14 @@ def _itemset_columns(list_type: str) -> Fields:
     }
 
 
-def _rule_columns(list_type: str) -> Fields:
+def _rule_columns(list_type: str, is_negative: bool) -> Fields:
     counts = {"both": _count("count"), "x": _count("antecedent_count"), "y": _count("consequent_count")}
+    negated = {}
+    for name, side in (("antecedent", "x"), ("consequent", "y")) if is_negative else ():
+        negated[f"{name}_negated"] = sql("$count < 0", count=counts[side])
+        counts[side] = sql(
+            "CASE WHEN $count < 0 THEN $n + $count ELSE $count END", count=counts[side], n=result_field("baskets")
+        )
 
     def measure(formula: str) -> Node:
         return sql(formula, n=result_field("baskets"), **counts)
@@ -132,61 +161,11 @@ def _rule_columns(list_type: str) -> Fields:
         "antecedent_count": counts["x"],
         "consequent_count": counts["y"],
         **result_fields("baskets"),
+        **negated,
     }
 
 
-def _fit(arguments: Arguments, source: BasketColumns, tables: Mapping[str, Table], workers: Workers) -> Result:
-    from dbmine.rules.generation import ANTECEDENT, CONSEQUENT, WHOLE, generate
-    from dbmine.rules.itemsets import TooMany, gather, mine
-    from dbmine.rules.search import COUNT, ITEM
-    from dbmine.rules.spelling import Speller, members_of
-
-    baskets = Baskets(tables["tbl"], source, workers)
-    groups, max_rows, wants_rules = baskets.groups, arguments["max_rows"], "minconf" in arguments
-    # A small max_rows bounds the rules returned, and must not refuse the itemsets behind them.
-    max_itemsets = max(max_rows, _MAX_ROWS) if wants_rules else max_rows
-    try:
-        found = mine(
-            gather(*baskets.pop_lists(), baskets.group_of_item, groups.count),
-            arguments["minsup"] or Fraction(0),
-            arguments["min_count"] or 1,
-            arguments["max_len"] or _UNLIMITED,
-            max_itemsets,
-            workers,
-        )
-        if wants_rules:
-            thresholds = arguments["minconf"], arguments["min_lift"] or Fraction(0)
-            rules = generate(found, *thresholds, arguments["max_consequent"] or _UNLIMITED, max_rows, workers)
-    except TooMany as excess:
-        limit = max_rows if excess.what == "rules" else max_itemsets
-        advice = "Raise minsup or minconf, or set max_len or max_consequent"
-        if excess.what != "rules":
-            advice = "Raise minsup, or set max_len" + ("" if wants_rules else ": kind := 'all' lists every subset")
-        message = f"there are more than {limit:,} {excess.what}. {advice}. To have them all, raise max_rows."
-        raise groups.blame(excess.group, message) from None
-
-    texts, carrier = baskets.item_texts(found.items), _carrier(source.item)
-    speller = Speller(
-        texts if carrier == "VARCHAR" else baskets.item_values(found.items).cast(_CARRIERS[carrier]), texts
-    )
-    counts, last_items = found.rows[:, COUNT], found.rows[:, ITEM]
-
-    def common(itemsets: np.ndarray) -> list[pa.Array]:
-        items = last_items[itemsets]
-        return [pa.array(counts[itemsets]), pa.array(found.baskets[items]), groups.keys(found.groups[items])]
-
-    def read_itemsets(positions: pa.Array) -> list[pa.Array]:
-        itemsets = positions.to_numpy().astype(np.int32)
-        return [speller.lists(members_of(found.rows, itemsets)), *common(itemsets)]
-
-    def read_rules(positions: pa.Array) -> list[pa.Array]:
-        chosen = np.ascontiguousarray(rules.take(positions.to_numpy(), axis=0).T)
-        sides = [members_of(found.rows, chosen[side]) for side in (ANTECEDENT, CONSEQUENT)]
-        side_counts = [pa.array(counts[chosen[side]]) for side in (ANTECEDENT, CONSEQUENT)]
-        return [*map(speller.lists, sides), speller.rules(*sides), *side_counts, *common(chosen[WHOLE])]
-
-    return Result(read_rules, len(rules)) if wants_rules else Result(read_itemsets, len(found.rows))
-
+_ALL_SHAPES = tuple(shape for shapes in _SHAPES.values() for shape in shapes.values())
 
 APRIORI = TableFunction(
     name="apriori",
@@ -194,16 +173,9 @@ APRIORI = TableFunction(
     returns="The `group_by` columns, `antecedent`, `consequent`, `rule`, `count`, `support`, `confidence`, `lift`, "
     "`leverage`, `conviction`, `antecedent_count`, `consequent_count`, `baskets`",
     example="SELECT rule, support, confidence, lift FROM apriori('sales', 0.01, 0.5) ORDER BY lift DESC, rule LIMIT 5",
-    parameters=(
-        _TBL,
-        _MINSUP,
-        required("minconf", exact("in [0, 1], such as 0.5", lambda value: 0 <= value <= 1), "The least confidence."),
-        Parameter("min_lift", exact("a number from 0 up", lambda value: value >= 0), "The least lift."),
-        Parameter("max_consequent", whole(1), "The most items in a consequent."),
-        *_OPTIONS,
-    ),
-    shapes=tuple(_RULE_SHAPES.values()),
-    plan=partial(_plan, shapes=_RULE_SHAPES, columns=_rule_columns),
+    parameters=(BASKETS, _MINSUP, *_RULE_OPTIONS),
+    shapes=_ALL_SHAPES,
+    plan=partial(_plan, "rules"),
 )
 
 FREQUENT_ITEMSETS = TableFunction(
@@ -211,7 +183,42 @@ FREQUENT_ITEMSETS = TableFunction(
     description="Every set of items that enough baskets hold.",
     returns="The `group_by` columns, `itemset`, `size`, `count`, `support`",
     example="FROM frequent_itemsets('sales', 0.05) WHERE size > 1 ORDER BY count DESC, itemset LIMIT 5",
-    parameters=(_TBL, _MINSUP, Parameter("kind", choice("all"), "Which itemsets to list.", "all"), *_OPTIONS),
-    shapes=tuple(_ITEMSET_SHAPES.values()),
-    plan=partial(_plan, shapes=_ITEMSET_SHAPES, columns=_itemset_columns),
+    parameters=(
+        BASKETS,
+        _MINSUP,
+        Parameter(
+            "kind",
+            choice("all", "closed", "maximal"),
+            "`'all'`, `'closed'` (no superset is as frequent) or `'maximal'` (no superset is frequent).",
+            "all",
+        ),
+        *_OPTIONS,
+    ),
+    shapes=_ALL_SHAPES,
+    plan=partial(_plan, "itemsets"),
+)
+
+TOP_RULES = TableFunction(
+    name="top_rules",
+    description="The k most frequent rules that reach a confidence, with no support to guess.",
+    returns="The columns of `apriori`",
+    example="SELECT rule, count, confidence FROM top_rules('sales', 5, 0.6) ORDER BY count DESC, rule",
+    parameters=(
+        BASKETS,
+        required("k", whole(1, 10**9), "How many rules, in each group."),
+        *_RULE_OPTIONS,
+        replace(_MINSUP, help="Look no lower than this share of the baskets.", positional=False),
+    ),
+    shapes=_ALL_SHAPES,
+    plan=partial(_plan, "rules"),
+)
+
+NEGATIVE_RULES = TableFunction(
+    name="negative_rules",
+    description="Rules X => not Y and not X => Y, for frequent X and Y, with a lift above 1.",
+    returns="The columns of `apriori`, `antecedent_negated`, `consequent_negated`",
+    example="SELECT rule, confidence, lift FROM negative_rules('sales', 0.1, 0.7) ORDER BY lift DESC, rule LIMIT 5",
+    parameters=(BASKETS, _MINSUP, *_RULE_OPTIONS),
+    shapes=_ALL_SHAPES,
+    plan=partial(_plan, "negative rules"),
 )

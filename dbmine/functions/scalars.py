@@ -26,3 +26,13 @@ ZSCORE = MacroFunction(
     example="SELECT id, income, round(zscore(income), 2) AS z FROM customers QUALIFY z > 2 ORDER BY z DESC, id LIMIT 5",
     windowed=True,
 )
+
+READ_BASKETS = MacroFunction(
+    name="read_baskets",
+    arguments="path, sep := ',', skip := 0, encoding := 'utf-8'",
+    description="Reads a file with one basket on each line.",
+    returns="`tid`, `item`",
+    example="COPY (SELECT string_agg(product, ',') FROM sales GROUP BY order_id) TO 'baskets.txt' "
+    "(HEADER false, QUOTE ''); FROM read_baskets('baskets.txt') LIMIT 5",
+    is_table=True,
+)

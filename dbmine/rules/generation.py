@@ -1,47 +1,65 @@
-"""Association rules from frequent itemsets, with thresholds compared exactly.
+"""Association rules from frequent itemsets, with thresholds compared exactly."""
 
-A rule is a row of (WHOLE, ANTECEDENT, CONSEQUENT), each an itemset's number. An itemset's key is the sum of its
-items' random keys, so a subset's key is a subtraction away. Every subset is frequent and so in the index, and the
-index is rebuilt if two keys are equal, so a lookup is never wrong.
-"""
-
+from collections.abc import Callable
 from fractions import Fraction
-from itertools import count as integers
+from typing import NamedTuple
 
 import numpy as np
 
 from dbmine.compute.intrinsics import atomic_add, product_at_least
 from dbmine.compute.jit import helper, kernel
 from dbmine.compute.workers import Workers
-from dbmine.rules.itemsets import Itemsets, TooMany, busiest
-from dbmine.rules.search import COUNT, ITEM, PARENT, SIZE
+from dbmine.rules.constraints import FOR_ANTECEDENT, FOR_CONSEQUENT, Traits, has
+from dbmine.rules.itemsets import TooMany
+from dbmine.rules.lookup import Index, find
+from dbmine.rules.trie import ANTECEDENT, CONSEQUENT, COUNT, HOLDERS, ITEM, PARENT, SIZE, Itemsets, enlarged, unnegated
 
 Array = np.ndarray
-WHOLE, ANTECEDENT, CONSEQUENT = range(3)
-_CHUNK = 1 << 14
+CHUNK = 1 << 12
 
 
-def generate(
-    itemsets: Itemsets, minconf: Fraction, min_lift: Fraction, max_consequent: int, allowed: int, workers: Workers
+class Bounds(NamedTuple):
+    """The least confidence and lift as fractions, and the limits on rules."""
+
+    confidence_top: int
+    confidence_bottom: int
+    lift_top: int
+    lift_bottom: int
+    max_consequent: int
+    max_len: int
+    allowed: int
+    drops_redundant: int
+
+
+def generate(itemsets: Itemsets, index: Index, traits: Traits, bounds: Bounds, workers: Workers) -> Array:
+    given = itemsets.rows, itemsets.baskets, *index, traits, tuple(bounds)
+    blocks = workers.blocks(len(itemsets.rows), 64)
+    return collect(lambda *task: _rules(*given, *task), blocks, itemsets, bounds.allowed, workers)
+
+
+def collect(
+    make: Callable[..., Array], blocks: list[tuple[int, int]], itemsets: Itemsets, allowed: int, workers: Workers
 ) -> Array:
-    rows = itemsets.rows
-    keys = np.empty(len(rows), np.int64)
-    for salt in integers():
-        item_keys = np.random.default_rng(salt).integers(2**63, size=len(itemsets.items))
-        table = np.zeros(1 << (2 * len(rows)).bit_length(), np.int32)
-        if _index(rows, item_keys, keys, table):
-            break
-    bounds = (*round_up(minconf, 2**62), *round_up(min_lift, 2**62), max_consequent, allowed)
+    """The rules that `make(first, last, total, stop)` gives for each block. It counts them in `total` as it goes."""
     total = np.zeros(1, np.int64)
-
-    def task(block: tuple[int, int]) -> Array:
-        return _rules(rows, itemsets.baskets, item_keys, keys, table, *block, bounds, total, workers.stop)
-
-    parts = workers.map(task, workers.blocks(len(rows), 64))
+    parts = workers.map(lambda block: make(*block, total, workers.stop), blocks)
     if total[0] > allowed:
-        wholes = [part[:: len(part) // 1000 + 1, WHOLE] for part in parts]
-        raise TooMany("rules", busiest([itemsets.groups[rows[sample, ITEM]] for sample in wholes]))
+        samples = [part[:: len(part) // 1000 + 1, ANTECEDENT] for part in parts]
+        raise TooMany("rules", allowed, [itemsets.groups_of(unnegated(sample)) for sample in samples])
     return np.concatenate(parts)
+
+
+@helper
+def room_for_more(made: int, allowed: int, total: Array) -> int:
+    return min(made, max(0, allowed - total[0])) + CHUNK
+
+
+@helper
+def add_rule(rules: Array, made: int, antecedent: int, consequent: int, holders: int, total: Array) -> int:
+    rules[made, ANTECEDENT], rules[made, CONSEQUENT], rules[made, HOLDERS] = antecedent, consequent, holders
+    if (made + 1) % CHUNK == 0:
+        atomic_add(total, CHUNK)
+    return made + 1
 
 
 def round_up(value: Fraction, bound: int) -> tuple[int, int]:
@@ -59,28 +77,20 @@ def round_up(value: Fraction, bound: int) -> tuple[int, int]:
     return high
 
 
-@kernel
-def _index(rows: Array, item_keys: Array, keys: Array, table: Array) -> bool:
-    """Fill `keys` and the hash table. False if two keys are equal."""
-    mask = len(table) - 1
-    for row in range(len(rows)):
-        key = item_keys[rows[row, ITEM]] + (keys[rows[row, PARENT]] if rows[row, PARENT] >= 0 else 0)
-        keys[row] = key
-        slot = key & mask
-        while table[slot]:
-            if keys[table[slot] - 1] == key:
-                return False
-            slot = (slot + 1) & mask
-        table[slot] = row + 1
-    return True
-
-
 @helper
-def _find(keys: Array, table: Array, key: int) -> int:
-    slot = key & (len(table) - 1)
-    while keys[table[slot] - 1] != key:
-        slot = (slot + 1) & (len(table) - 1)
-    return table[slot] - 1
+def _has_better_parent(
+    rows: Array, item_keys: Array, keys: Array, table: Array, traits: Traits, whole: int, body: int, asked_for: int
+) -> bool:
+    """Whether the rule is as confident with one item less. This catches most redundant rules before they are kept."""
+    row = body if rows[body, SIZE] > 1 else -1
+    while row >= 0:
+        item, row = rows[row, ITEM], rows[row, PARENT]
+        if asked_for > has(traits, item, FOR_ANTECEDENT):
+            both = np.int64(rows[find(keys, table, keys[whole] - item_keys[item]), COUNT])
+            alone = np.int64(rows[find(keys, table, keys[body] - item_keys[item]), COUNT])
+            if both * rows[body, COUNT] >= alone * rows[whole, COUNT]:
+                return True
+    return False
 
 
 @kernel
@@ -90,52 +100,60 @@ def _rules(
     item_keys: Array,
     keys: Array,
     table: Array,
+    traits: Traits,
+    bounds: tuple[int, ...],
     first: int,
     last: int,
-    bounds: tuple[int, int, int, int, int, int],
     total: Array,
     stop: Array,
 ) -> Array:
     """The rules of a range of itemsets. Incomplete if `total` passes what is allowed."""
-    confidence_top, confidence_bottom, lift_top, lift_bottom, max_consequent, allowed = bounds
-    rules, made = np.empty((_CHUNK, 3), np.int32), 0
-    heads, head_key, next_head = np.empty(64, np.int64), np.zeros(64, np.int64), np.zeros(64, np.int64)
+    confidence_top, confidence_bottom, lift_top, lift_bottom, max_consequent, _, allowed, drops_redundant = bounds
+    rules, made = np.empty((CHUNK, 3), np.int32), np.int64(0)
+    # By candidate: its item. By depth: the head so far, the next candidate, and the body's items that were asked for.
+    work = np.zeros((4, 64), np.int64)
+    heads, head_key, next_head, asked_for = work[0], work[1], work[2], work[3]
     for whole in range(first, last):
         size, count, basket_count = rows[whole, SIZE], np.int64(rows[whole, COUNT]), baskets[rows[whole, ITEM]]
         # Moving an item to the consequent never raises confidence, so only items that are confident alone combine.
-        candidates, row = 0, whole if size > 1 else -1
+        candidates, row, asked_for[0] = 0, whole if size > 1 else -1, 0
         while row >= 0:
-            heads[candidates] = item_keys[rows[row, ITEM]]
-            body = _find(keys, table, keys[whole] - heads[candidates])
-            candidates += product_at_least(count, confidence_bottom, confidence_top, rows[body, COUNT])
-            row = rows[row, PARENT]
+            item, row = rows[row, ITEM], rows[row, PARENT]
+            asked_for[0] += has(traits, item, FOR_ANTECEDENT)
+            if has(traits, item, FOR_CONSEQUENT):
+                heads[candidates] = item
+                body = find(keys, table, keys[whole] - item_keys[item])
+                candidates += product_at_least(count, confidence_bottom, confidence_top, rows[body, COUNT])
         depth, deepest, next_head[0] = 0, min(max_consequent, size - 1) - 1, 0
-        while depth >= 0:
+        while depth >= 0 and total[0] <= allowed:
             if next_head[depth] == candidates:
                 depth -= 1
                 continue
-            key = head_key[depth] + heads[next_head[depth]]
+            item = heads[next_head[depth]]
+            key, asked_for[depth + 1] = (
+                head_key[depth] + item_keys[item],
+                asked_for[depth] - has(traits, item, FOR_ANTECEDENT),
+            )
             next_head[depth] += 1
-            body = _find(keys, table, keys[whole] - key)
+            body = find(keys, table, keys[whole] - key)
             if not product_at_least(count, confidence_bottom, confidence_top, rows[body, COUNT]):
                 continue
-            head = _find(keys, table, key)
+            # Lift is at most baskets / body, and the body only gets commoner from here.
+            if not asked_for[depth + 1] or not product_at_least(basket_count, lift_bottom, lift_top, rows[body, COUNT]):
+                continue
+            head = find(keys, table, key)
             expected = np.int64(rows[body, COUNT]) * rows[head, COUNT]
-            if product_at_least(count * basket_count, lift_bottom, lift_top, expected):
+            if product_at_least(count * basket_count, lift_bottom, lift_top, expected) and not (
+                drops_redundant
+                and _has_better_parent(rows, item_keys, keys, table, traits, whole, body, asked_for[depth + 1])
+            ):
                 if made == len(rules):
-                    larger = np.empty((2 * made, 3), np.int32)
-                    for rule in range(made):
-                        for field in range(3):
-                            larger[rule, field] = rules[rule, field]
-                    rules = larger
-                rules[made, WHOLE], rules[made, ANTECEDENT], rules[made, CONSEQUENT] = whole, body, head
-                made += 1
-                if made % _CHUNK == 0 and atomic_add(total, _CHUNK) > allowed:
-                    return rules[:made]
+                    rules = enlarged(rules, made, made + room_for_more(made, allowed, total))
+                made = add_rule(rules, made, body, head, count, total)
             if depth < deepest:
                 depth += 1
                 head_key[depth], next_head[depth] = key, next_head[depth - 1]
         if stop[0] or total[0] > allowed:
             break
-    atomic_add(total, made % _CHUNK)
+    atomic_add(total, made % CHUNK)
     return rules[:made]

@@ -1,109 +1,84 @@
 """Frequent itemsets of every group, found by one threaded search."""
 
-from fractions import Fraction
-from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from dbmine.compute.workers import Workers
-from dbmine.rules.gather import distinct_members, transpose
-from dbmine.rules.search import FOUND, ITEM, PARENT, index_by_item, project, search
+from dbmine.rules.constraints import Constraints
+from dbmine.rules.database import Database
+from dbmine.rules.projection import index_by_item
+from dbmine.rules.search import FOUND, KEPT, ROOM, search
+from dbmine.rules.trie import ITEM, PARENT, Itemsets
 
 Array = np.ndarray
 _TASKS = 64
+_FIRST_ROOM = 1 << 25
 
 
 class TooMany(Exception):
     """More results than were allowed."""
 
-    def __init__(self, what: str, group: int) -> None:
+    def __init__(self, what: str, limit: int, samples: list[Array]) -> None:
         self.what = what
-        self.group = group
-        """The one that had the most."""
+        self.limit = limit
+        self.group = int(np.bincount(np.concatenate(samples), minlength=1).argmax())
+        """The one that had the most, going by the groups of some results."""
 
 
-class Itemsets(NamedTuple):
-    rows: Array
-    """int32[itemsets, 4], as `search` describes them. An ITEM is an index into the arrays below."""
-    items: Array
-    """The codes of the frequent items, ascending."""
-    groups: Array
-    """Each frequent item's group."""
-    baskets: Array
-    """How many baskets each frequent item's group has."""
+class Wanted(NamedTuple):
+    max_len: int
+    allowed: int
+    kind: str = "all"
+    required: Array | None = None
+    """By value. Only the itemsets with one of these are needed, and their subsets."""
 
 
-class Database(NamedTuple):
-    offsets: Array
-    members: Array
-    item_counts: Array
-    group_of_item: Array
-    group_sizes: Array
-
-
-def gather(offsets: Array, members: Array, items: Array | None, group_of_item: Array, groups: int) -> Database:
-    """From lists of int32 codes: each basket's items, or the baskets of each of `items`. It overwrites them."""
-    if items is not None:
-        offsets, members = transpose(offsets, members, items, int(members.max(initial=-1)) + 1)
-    group_sizes = np.zeros(groups, np.int64)
-    offsets, counts = distinct_members(offsets, members, group_of_item, group_sizes)
-    return Database(offsets, members[: offsets[-1]].view(np.uint32), counts, group_of_item, group_sizes)
-
-
-def mine(
-    database: Database, minsup: Fraction, min_count: int, max_len: int, allowed: int, workers: Workers
-) -> Itemsets:
-    offsets, members, item_counts, group_of_item, group_sizes = database
-    sizes, size_of_group = np.unique(group_sizes, return_inverse=True)
-    needed = np.array([max(ceil(minsup * size), min_count) for size in sizes.tolist()], np.int64)
-    min_counts = needed[size_of_group][group_of_item]
-    frequent = np.flatnonzero(item_counts >= min_counts)
-    groups = group_of_item[frequent]
+def mine(database: Database, min_counts: Array, constraints: Constraints, wanted: Wanted, workers: Workers) -> Itemsets:
+    """`min_counts` are by group."""
+    (values, groups), counts = database.items, database.item_counts
+    frequent = np.flatnonzero(counts >= min_counts[groups])
+    values, groups, counts = values[frequent], groups[frequent], counts[frequent]
+    traits = constraints.traits(values, wanted.required)
 
     # Commonest first: a rare item then has few baskets to search, and a common one few items.
-    names = np.lexsort((-item_counts[frequent], groups)).astype(np.int32)
-    ranked = frequent[names]
-    rank = np.full(len(item_counts), -1, np.int32)
-    rank[ranked] = np.arange(len(ranked))
-    merged = _merge_baskets(offsets, members, rank, len(ranked), workers)
-    index = index_by_item(merged[0], merged[1], len(ranked))
-    supports, min_counts = item_counts[ranked], min_counts[ranked]
-    shared = np.array([0, allowed, max_len], np.int64)
+    rarity = 2**31 - 1 - counts.astype(np.int64)
+    if wanted.required is not None:
+        rarity += ~wanted.required[values] * 2**31
+    names = np.argsort(groups.astype(np.int64) << 32 | rarity, kind="stable").astype(np.int32)
+    merged = database.merged(frequent[names], 2, workers)  # Single items are counted already.
+    index = index_by_item(merged[0], merged[1], len(names), int(wanted.kind == "all"))
+    given = merged, index, names, counts[names], min_counts[groups[names]]
+    kernel, flag = search, wanted.required is None
+    if wanted.kind != "all":
+        from dbmine.rules.condensed import search_condensed
 
-    def task(first: int) -> Array:
-        last_items = np.arange(first, len(ranked), _TASKS)
-        return search(merged, index, names, supports, min_counts, last_items, shared, workers.stop)
+        kernel, flag = search_condensed, wanted.kind == "maximal"
+    # With many groups a task takes runs of items, whose baskets are then at hand.
+    run = 1 + len(names) // (_TASKS * 256)
+    task_of = np.arange(len(names)) // run % _TASKS
+    shared = np.zeros(5, np.int64)
 
-    parts = workers.map(task, range(min(_TASKS, len(ranked)) - 1, -1, -1))
-    if shared[FOUND] > allowed:
-        raise TooMany("frequent itemsets", busiest([groups[part[:: len(part) // 1000 + 1, ITEM]] for part in parts]))
-    rows = np.empty((shared[FOUND], 4), np.int32)
-    start = 0
+    def task(number: int) -> Array:
+        return kernel(*given, np.flatnonzero(task_of == number), traits, flag, shared, workers.stop)
+
+    for room in (_FIRST_ROOM, 2**62):
+        shared[:] = 0, wanted.allowed, wanted.max_len, 0, room
+        parts = workers.map(task, range(min(_TASKS, len(names)) - 1, -1, -1))
+        if shared[FOUND] > wanted.allowed:
+            samples = [groups[part[:: len(part) // 1000 + 1, ITEM]] for part in parts]
+            raise TooMany(f"{'frequent' if wanted.kind == 'all' else wanted.kind} itemsets", wanted.allowed, samples)
+        if shared[KEPT] <= shared[ROOM]:
+            break
+    return Itemsets(_joined(parts), frequent, groups, database.group_sizes[groups])
+
+
+def _joined(parts: list[Array]) -> Array:
+    rows, start = np.empty((sum(map(len, parts)), 4), np.int32), 0
     while parts:
         part = parts.pop()
         parents = part[:, PARENT]
         np.add(parents, start, out=parents, where=parents >= 0)
         rows[start : start + len(part)] = part
         start += len(part)
-    return Itemsets(rows, frequent, groups, group_sizes[groups])
-
-
-def busiest(samples: list[Array]) -> int:
-    return int(np.bincount(np.concatenate(samples), minlength=1).argmax())
-
-
-def _merge_baskets(
-    offsets: Array, members: Array, rank: Array, width: int, workers: Workers
-) -> tuple[Array, Array, Array]:
-    """Baskets of ranks. Each thread merges the equal ones in its share."""
-    ones = np.ones(len(offsets) - 1, np.int32)
-    pieces = min(workers.threads, len(workers.blocks(len(members))))
-    shares = np.array_split(np.arange(len(ones), dtype=np.uint32), pieces)
-    parts = workers.map(lambda share: project(offsets, members, ones, share, len(rank), rank, width, True), shares)
-    lengths = [np.diff(part[0]) for part in parts]
-    return (
-        np.cumsum(np.concatenate([[0], *lengths])),
-        np.concatenate([part[1] for part in parts]),
-        np.concatenate([part[2] for part in parts]),
-    )
+    return rows

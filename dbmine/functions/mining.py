@@ -1,0 +1,162 @@
+"""Running the miner for a call, and reading out what it finds. This imports kernels, so import it on first use."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError, show, show_all
+from dbmine.features.attributes import columns_of, cutting
+from dbmine.features.basket_columns import BasketColumns
+from dbmine.features.baskets import Baskets
+from dbmine.features.keys import key_text
+from dbmine.features.schema import folded
+from dbmine.features.table import Table
+from dbmine.functions.basket_options import carried
+from dbmine.functions.declaration import Arguments, Result
+from dbmine.rules.constraints import Constraints
+from dbmine.rules.itemsets import TooMany
+from dbmine.rules.miner import Miner, RuleOptions
+from dbmine.rules.spelling import Speller
+from dbmine.rules.top import top_rules
+from dbmine.rules.trie import ANTECEDENT, CONSEQUENT, COUNT, HOLDERS, ITEM, Itemsets, members_of, unnegated
+
+Array = np.ndarray
+_UNLIMITED = 2**31 - 1
+
+
+class Mining:
+    def __init__(
+        self, arguments: Arguments, source: BasketColumns, tables: Mapping[str, Table], workers: Workers
+    ) -> None:
+        self._arguments, self._source = arguments, source
+        divide = partial(cutting, bins=arguments["bins"], max_merge=arguments["max_merge"])
+        self._baskets = baskets = Baskets(tables["tbl"], tables.get("taxonomy"), source, divide, workers)
+        constraints = Constraints(baskets.families, baskets.ancestors, *map(self._side, ("antecedent", "consequent")))
+        self._miner = Miner(baskets, constraints, arguments["max_len"] or _UNLIMITED, workers)
+        self._min_counts = self._miner.database.min_counts(
+            arguments["minsup"] or Fraction(0), arguments["min_count"] or 1
+        )
+
+    def itemsets(self) -> Result:
+        try:
+            found = self._miner.itemsets(self._min_counts, self._arguments["kind"], self._arguments["max_rows"])
+        except TooMany as excess:
+            raise self._refusal(excess) from None
+        counts = found.rows[:, COUNT]
+        listed = None if self._arguments["kind"] == "all" else np.flatnonzero(counts).astype(np.int32)
+        values = None
+        if self._source.value:
+            values = self._miner.itemset_values(found, np.arange(len(counts)) if listed is None else listed)
+        output = self._output(found, values)
+
+        def read(positions: pa.Array) -> list[pa.Array]:
+            places = positions.to_numpy()
+            itemsets = places.astype(np.int32) if listed is None else listed[places]
+            return [
+                output.speller.lists(members_of(found.rows, itemsets)),
+                *output.common(itemsets, counts[itemsets], places),
+            ]
+
+        return Result(read, len(counts if listed is None else listed))
+
+    def rules(self, is_negative: bool, working_limit: int) -> Result:
+        """A small max_rows bounds the rules returned, and `working_limit` the itemsets and rules behind them."""
+        given, max_rows = self._arguments, self._arguments["max_rows"]
+        limit = max(max_rows, working_limit)
+        thresholds = given["minconf"], given["min_lift"] or Fraction(0), given["max_consequent"] or _UNLIMITED
+        options = RuleOptions(*thresholds, given["redundant"], is_negative)
+        try:
+            if "k" in given:
+                rules = top_rules(self._miner, given["k"], self._min_counts, options, limit)
+            else:
+                rules = self._miner.rules(self._min_counts, options, limit, max_rows if given["redundant"] else limit)
+            rows, found, _ = rules.at_most(max_rows)
+        except TooMany as excess:
+            raise self._refusal(excess) from None
+        output = self._output(found, self._miner.rule_values(rules, is_negative) if self._source.value else None)
+        counts, speller = found.rows[:, COUNT], output.speller
+
+        def read(positions: pa.Array) -> list[pa.Array]:
+            places = positions.to_numpy()
+            chosen = np.ascontiguousarray(rows.take(places, axis=0).T)
+            sides = unnegated(chosen[:2]) if is_negative else chosen[:2]
+            members = members_of(found.rows, sides[ANTECEDENT]), members_of(found.rows, sides[CONSEQUENT])
+            side_counts = np.where(chosen[:2] < 0, -counts[sides], counts[sides]) if is_negative else counts[sides]
+            spelled = [*map(speller.lists, members), speller.rules(*members, chosen), *map(pa.array, side_counts)]
+            return [*spelled, *output.common(sides[ANTECEDENT], chosen[HOLDERS], places)]
+
+        return Result(read, len(rows))
+
+    def _output(self, found: Itemsets, values: Array | None) -> "_Output":
+        return _Output(found, self._miner.database.items.values[found.items], values, self._baskets, self._source)
+
+    def _side(self, option: str) -> Array | None:
+        """Which values an option lists. A column's name stands for all its items."""
+        listed: Sequence[str] | None = self._arguments.get(option)
+        if listed is None:
+            return None
+        source, texts = self._source, key_text(self._source.item, self._baskets.values)
+        names = {folded(name): name for name in (*source.feature_names, *source.level_names)}
+        if source.item.kind in ("integer", "real"):
+            numbers = {_number(entry, option) for entry in listed}
+            if source.item.kind == "real":
+                return np.array([Decimal(text) in numbers for text in texts.to_pylist()], bool)
+            listed = [str(int(number)) for number in numbers if number == number.to_integral_value()]
+        columns = [names[folded(entry)] for entry in listed if folded(entry) in names]
+        if names and (source.level_names or not source.taxonomy):
+            for entry in listed:
+                if folded(entry) not in names and not entry.startswith(tuple(f"{name}=" for name in names.values())):
+                    raise MiningError(
+                        f"{option} lists {show(entry)}, but each item here is 'column=value'. List such items, or "
+                        f"whole columns: {show_all(names.values())}."
+                    )
+        is_listed = pc.is_in(texts, pa.array(listed, pa.string())).to_numpy(zero_copy_only=False)
+        return is_listed | (columns_of(texts, columns) >= 0)
+
+    def _refusal(self, excess: TooMany) -> MiningError:
+        given = self._arguments
+        first = "Lower k, or set min_count" if "k" in given else "Raise minsup"
+        others = ["max_len"]
+        if "kind" in given:
+            others += {"all": ["kind := 'closed' or 'maximal'"], "closed": ["kind := 'maximal'"]}.get(given["kind"], [])
+        else:
+            first += " or minconf" * (excess.what == "rules" and "k" not in given)
+            others += ["max_consequent"] * (excess.what == "rules") + ["consequent"]
+        others += ["max_merge"] * bool(self._source.feature_names)
+        advice = f"{first}, or narrow the search with {', '.join(others[:-1])}{' or ' * (len(others) > 1)}{others[-1]}"
+        message = f"there are more than {excess.limit:,} {excess.what}. {advice}. To have them all, raise max_rows."
+        return self._baskets.groups.blame(excess.group, message)
+
+
+class _Output:
+    """All that reading needs, so that the baskets can go."""
+
+    def __init__(
+        self, found: Itemsets, codes: Array, values: Array | None, baskets: Baskets, source: BasketColumns
+    ) -> None:
+        used, places = np.unique(codes, return_inverse=True)
+        items = baskets.values.take(used)
+        self.speller = Speller(carried(source.item, items), key_text(source.item, items), places)
+        self._found, self._groups = found, baskets.groups
+        self._values = None if values is None else values / source.value_unit
+
+    def common(self, itemsets: Array, counts: Array, places: Array) -> list[pa.Array]:
+        found = self._found
+        items = found.rows[:, ITEM][itemsets]
+        value = [] if self._values is None else [pa.array(self._values[places])]
+        return [pa.array(counts), pa.array(found.baskets[items]), self._groups.keys(found.groups[items]), *value]
+
+
+def _number(text: str, option: str) -> Decimal:
+    try:
+        if (number := Decimal(text)).is_finite() and number.adjusted() < 400:
+            return number
+    except InvalidOperation:
+        pass
+    raise MiningError(f"{option} lists {show(text)}, but the items are numbers.")

@@ -1,0 +1,89 @@
+"""One miner for every kind of itemset and rule."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from dbmine.compute.workers import Workers
+from dbmine.features.baskets import Baskets
+from dbmine.rules.constraints import Constraints
+from dbmine.rules.database import gather, number_items
+from dbmine.rules.generation import Bounds, generate, round_up
+from dbmine.rules.itemsets import TooMany, Wanted, mine
+from dbmine.rules.lookup import Index, index_itemsets, wholes_of
+from dbmine.rules.negative import negative_rules
+from dbmine.rules.redundancy import drop_redundant
+from dbmine.rules.trie import ANTECEDENT, CONSEQUENT, Itemsets, unnegated
+from dbmine.rules.values import Ledger, sum_values
+
+Array = np.ndarray
+
+
+class RuleOptions(NamedTuple):
+    minconf: Fraction
+    min_lift: Fraction
+    max_consequent: int
+    keeps_redundant: bool
+    is_negative: bool
+
+
+class Rules(NamedTuple):
+    rows: Array
+    itemsets: Itemsets
+    lookup: Index
+
+    def groups(self) -> Array:
+        return self.itemsets.groups_of(unnegated(self.rows[:, ANTECEDENT]))
+
+    def at_most(self, limit: int) -> "Rules":
+        if len(self.rows) > limit:
+            raise TooMany("rules", limit, [self.groups()])
+        return self
+
+
+class Miner:
+    def __init__(self, baskets: Baskets, constraints: Constraints, max_len: int, workers: Workers) -> None:
+        lists, groups = baskets.pop_lists(), baskets.groups
+        items = number_items(lists, len(baskets.values), groups.codes, groups.count, workers)
+        self._ledger = baskets.lines and Ledger(baskets.lines, lists.members.copy(), baskets.weights)
+        self.database = gather(lists, baskets.weights, items, groups.count)
+        self._constraints, self._max_len, self._workers = constraints, max_len, workers
+
+    def itemsets(self, min_counts: Array, kind: str, allowed: int) -> Itemsets:
+        return mine(self.database, min_counts, self._constraints, Wanted(self._max_len, allowed, kind), self._workers)
+
+    def rules(self, min_counts: Array, options: RuleOptions, max_itemsets: int, max_rules: int) -> Rules:
+        """`max_rules` counts the redundant rules that are not seen at once."""
+        database, constraints, workers = self.database, self._constraints, self._workers
+        wanted = Wanted(max(1, self._max_len - 1), max_itemsets)
+        if not options.is_negative:
+            wanted = Wanted(self._max_len, max_itemsets, required=self._rarer_side())
+        itemsets = mine(database, min_counts, constraints, wanted, workers)
+        traits, lookup = constraints.traits(database.items.values[itemsets.items]), index_itemsets(itemsets)
+        least = *round_up(options.minconf, 2**62), *round_up(options.min_lift, 2**62)
+        bounds = Bounds(*least, options.max_consequent, self._max_len, max_rules, int(not options.keeps_redundant))
+        if options.is_negative:
+            rows = negative_rules(database, itemsets, min_counts, traits, bounds, workers)
+        else:
+            rows = generate(itemsets, lookup, traits, bounds, workers)
+        if not options.keeps_redundant:
+            rows = drop_redundant(rows, itemsets, lookup, workers)
+        return Rules(rows, itemsets, lookup)
+
+    def itemset_values(self, itemsets: Itemsets, listed: Array) -> Array:
+        assert self._ledger
+        return sum_values(self._ledger, itemsets, listed, None, self._workers)
+
+    def rule_values(self, rules: Rules, is_negative: bool) -> Array:
+        assert self._ledger
+        if not is_negative:
+            return self.itemset_values(rules.itemsets, wholes_of(rules.rows, *rules.lookup[1:]))
+        sides = rules.rows[:, ANTECEDENT], rules.rows[:, CONSEQUENT]
+        return sum_values(self._ledger, rules.itemsets, np.maximum(*sides), ~np.minimum(*sides), self._workers)
+
+    def _rarer_side(self) -> Array | None:
+        """Of `antecedent` and `consequent`, the one that narrows the search more."""
+        sides = [side for side in self._constraints[2:] if side is not None]
+        counts, values = self.database.item_counts, self.database.items.values
+        return min(sides, key=lambda side: counts[side[values]].sum(dtype=np.int64), default=None)

@@ -5,7 +5,7 @@ import json
 import statistics
 import sys
 
-from benchmarks import clustering, latency, rules, scalars, trees
+from benchmarks import clustering, latency, rule_options, rules, scalars, trees
 from benchmarks.harness import measure, measure_here
 
 SUITES = {
@@ -13,6 +13,11 @@ SUITES = {
     "rules-x10": rules.RULES_TEN_TIMES,
     "rules-text": rules.RULES_ON_TEXT,
     "itemsets": rules.ITEMSETS,
+    "condensed": rules.CONDENSED,
+    "top-rules": rule_options.TOP_RULES,
+    "constraints": rule_options.CONSTRAINTS,
+    "groups": rule_options.GROUPS,
+    "recommend": rule_options.RECOMMEND,
     "kmeans": clustering.SAME_START,
     "kmeans-defaults": clustering.DEFAULTS,
     "trees": trees.TREES,

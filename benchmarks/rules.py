@@ -25,6 +25,16 @@ ITEMSET_SUPPORTS = {
     "mushroom": "0.045",
     "connect": "0.68",
 }
+CONDENSED_SUPPORTS = {
+    "closed": {
+        "retail": "0.00003",
+        "T10I4D100K": "0.00004",
+        "chess": "0.43",
+        "connect": "0.3",
+        "BMS-WebView-1": "0.00025",
+    },
+    "maximal": {"retail": "0.00003", "T10I4D100K": "0.00004", "chess": "0.3", "connect": "0.17"},
+}
 
 
 def load(connection, name, copies=1, text=False):
@@ -85,14 +95,14 @@ def store_itemsets(connection, found, n, sort=True):
     )
 
 
-def pyfim_itemsets(connection, minsup, max_len=None):
+def pyfim_itemsets(connection, minsup, max_len=None, kind="sets", algorithm="fpgrowth"):
     import fim
 
     baskets, item_type = pyfim_baskets(connection)
     n = len(baskets) - 1
     with bare():
-        itemsets = fim.fpgrowth(
-            baskets, supp=-math.ceil(Fraction(minsup) * n), **({"zmax": max_len} if max_len else {})
+        itemsets = getattr(fim, algorithm)(
+            baskets, target=kind[0], supp=-math.ceil(Fraction(minsup) * n), **({"zmax": max_len} if max_len else {})
         )
     rows = pa.array(itemsets, pa.struct([("itemset", pa.list_(item_type)), ("count", pa.int64())]))
     store_itemsets(connection, pa.Table.from_struct_array(rows), n)
@@ -124,8 +134,8 @@ def dbmine_rules(connection, minsup, minconf, max_len="NULL"):
     in_sql(f"FROM apriori(t, {minsup}, {minconf}, max_consequent := 1, max_len := {max_len})")(connection)
 
 
-def dbmine_itemsets(connection, minsup, max_len="NULL"):
-    in_sql(f"FROM frequent_itemsets(t, {minsup}, max_len := {max_len})")(connection)
+def dbmine_itemsets(connection, minsup, max_len="NULL", kind="all"):
+    in_sql(f"FROM frequent_itemsets(t, {minsup}, max_len := {max_len}, kind := '{kind}')")(connection)
 
 
 def digest(*columns):
@@ -158,4 +168,26 @@ ITEMSETS = [
         peers_for_context=("rusket unsorted",),
     )
     for name, minsup in ITEMSET_SUPPORTS.items()
+]
+
+
+def condensed_contestant(run, minsup, **options):
+    contestant = partial(run, minsup=minsup, **options)
+    contestant.warm_up = partial(run, minsup="0.99", **options)
+    return contestant
+
+
+CONDENSED = [
+    Workload(
+        f"{name} {minsup}, {kind}",
+        partial(load, name=name),
+        {
+            "dbmine": condensed_contestant(dbmine_itemsets, minsup, kind=kind),
+            "pyfim FP-growth": condensed_contestant(pyfim_itemsets, minsup, kind=kind),
+            "pyfim Eclat": condensed_contestant(pyfim_itemsets, minsup, kind=kind, algorithm="eclat"),
+        },
+        digest("itemset", "count::BIGINT"),
+    )
+    for kind, supports in CONDENSED_SUPPORTS.items()
+    for name, minsup in supports.items()
 ]

@@ -13,6 +13,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
@@ -22,6 +27,14 @@ def test_sql_examples_give_rows(con, page):
     create_shop(con)
     for statement in con.extract_statements("\n".join(blocks(page, "sql"))):
         assert rows(con, statement), statement.query
+
+
+@pytest.mark.parametrize("recipe", sorted((ROOT / "sql" / "recipes").glob("*.sql")), ids=lambda path: path.name)
+def test_recipes_give_rows_and_can_run_again(con, recipe):
+    create_shop(con)
+    text = recipe.read_text(encoding="utf-8")
+    first = rows(con, text)
+    assert first and rows(con, text) == first
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/using.md"])

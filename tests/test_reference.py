@@ -1,6 +1,7 @@
 """Real data, against the answers of Weka, arules and pyfim."""
 
 import math
+import re
 
 import pytest
 
@@ -22,20 +23,62 @@ def test_itemset_counts(con, reference, name):
             run["frequent"],
             run["sum_of_frequent_counts"],
         )
+        for kind in ("closed", "maximal"):
+            query = "SELECT count(*) FROM frequent_itemsets(?, ?, kind := ?)"
+            assert value(con, query, reference.path(known["data"]), run["min_support"], kind) == run[kind]
 
 
 def test_groceries_rules(con, reference):
     known = reference.answers("arules_groceries")
-    assert known["runs"][0]["rules"] == 5668
+    assert known["runs"][0]["rules"] == 5668 and known["runs"][0]["non_redundant_rules"] == 5096
     for run in known["runs"]:
         thresholds = f"{run['min_support']}, {run['min_confidence']}"
-        call = f"apriori('{reference.path(known['data'])}', {thresholds}, max_consequent := 1)"
-        found = {(*rule["antecedent"], *rule["consequent"]): rule for rule in records(con, f"FROM {call}")}
+        call = f"apriori('{reference.path(known['data'])}', {thresholds}, max_consequent := 1"
+        assert value(con, f"SELECT count(*) FROM {call}, redundant := false)") == run["non_redundant_rules"]
+        found = {
+            (*rule["antecedent"], *rule["consequent"]): rule for rule in records(con, f"FROM rule_measures({call}))")
+        }
         assert len(found) == run["rules"]
         for sample in run["sample_rules"]:
             rule = found[*sorted(sample["antecedent"]), *sample["consequent"]]
-            for measure in ("count", "antecedent_count", "support", "confidence", "lift", "leverage", "conviction"):
-                assert rule[measure] == pytest.approx(float(sample[measure]))
+            for measure in sample.keys() - {"antecedent", "consequent"}:
+                name = {"chiSquared": "chi_squared", "fishersExactTest": "p_value"}.get(measure, measure)
+                assert rule[name] == pytest.approx(float(sample[measure]), rel=1e-10, abs=0)
+
+
+def test_groceries_taxonomy(con, reference):
+    baskets, taxonomy = (reference.path(f"data/baskets/{name}.parquet") for name in ("groceries", "groceries_taxonomy"))
+    parents = dict(rows(con, f"FROM '{taxonomy}'"))
+    held = [
+        {*items, *map(parents.get, items), *(parents[parents[item]] for item in items)}
+        for items in column(con, f"SELECT list(item) FROM '{baskets}' GROUP BY tid")
+    ]
+    found = rows(
+        con, f"SELECT antecedent || consequent, count FROM apriori('{baskets}', 0.02, 0.5, taxonomy := '{taxonomy}')"
+    )
+    assert any(len({item[:3] if item[2] == ":" else "" for item in items}) == 3 for items, _ in found)
+    assert not any(
+        {parents.get(item), parents.get(parents.get(item))} & set(items) for items, _ in found for item in items
+    )
+    for items, count in found[:: len(found) // 40]:
+        assert sum(basket >= set(items) for basket in held) == count
+
+
+def test_quantitative_rules_on_adult(con, reference):
+    con.execute("CREATE TABLE adult AS FROM read_parquet(?)", [reference.path("data/tables/adult_train.parquet")])
+    call = "apriori(adult, 0.05, 0.7, exclude := ['fnlwgt'], consequent := ['class=>50K'], redundant := false)"
+    found = rows(con, f"SELECT antecedent || consequent, count FROM {call}")
+    assert len(found) > 20
+    for items, count in found[:: len(found) // 20]:
+        tests = dict(item.split("=", 1) for item in items)
+        assert len(tests) == len(items)
+        conditions = [
+            f'"{name}" >= {ends[1]} AND "{name}" {"<" if ends[3] == ")" else "<="} {ends[2]}'
+            if (ends := re.fullmatch(r"\[(\d+), (\d+)(.)", label))
+            else f"\"{name}\" = '{label}'"
+            for name, label in tests.items()
+        ]
+        assert value(con, f"SELECT count(*) FROM adult WHERE {' AND '.join(conditions)}") == count
 
 
 def load_declared(con, table, path, attributes):

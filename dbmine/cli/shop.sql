@@ -17,6 +17,26 @@ FROM range(1, 5001) AS orders(order_id), wishes
 WHERE chance(order_id, product) < CASE WHEN chance(order_id, errand) < share THEN 0.8 ELSE 0.06 END
 ORDER BY ALL;
 
+CREATE TABLE products AS
+FROM (
+    VALUES
+        ('bread', 'bakery', 'food', 2.40), ('biscuits', 'bakery', 'food', 1.80), ('butter', 'dairy', 'food', 2.90),
+        ('parmesan', 'dairy', 'food', 5.50), ('jam', 'pantry', 'food', 3.20), ('pasta', 'pantry', 'food', 1.30),
+        ('tomatoes', 'pantry', 'food', 0.90), ('crisps', 'snacks', 'food', 1.60), ('milk', 'soft', 'drink', 1.10),
+        ('tea', 'soft', 'drink', 2.70), ('beer', 'alcohol', 'drink', 6.00)
+) AS listed(product, aisle, department, price);
+
+CREATE TABLE order_lines AS
+SELECT
+    order_id,
+    ['north', 'south', 'west'][1 + floor(3 * chance(order_id, 'store'))::INTEGER] AS store,
+    DATE '2026-03-01' + (order_id // 170)::INTEGER AS day,
+    product,
+    (1 + floor(3 * chance(order_id, product || 's') ** 3))::INTEGER AS quantity,
+    price
+FROM sales JOIN products USING (product)
+ORDER BY order_id, product;
+
 CREATE TEMP TABLE people AS
 SELECT
     id,

@@ -85,6 +85,21 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def borrowed(typing: Any, arrays: Any) -> Any:
+    """An array, or tuples of them, whose references are not counted. Only for arguments, which the caller keeps."""
+
+    def strip(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            parts = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+            return context.make_tuple(builder, kind, [strip(context, builder, *part) for part in parts])
+        array = context.make_array(kind)(context, builder, value)
+        array.meminfo = cgutils.get_null_value(array.meminfo.type)
+        return array._getvalue()
+
+    return arrays(arrays), lambda context, builder, _, arguments: strip(context, builder, arrays, *arguments)
+
+
+@intrinsic
 def copy_16_bytes(typing: Any, target: Any, target_index: Any, source: Any, source_index: Any) -> Any:
     """Unchecked: both byte arrays need that much room."""
 

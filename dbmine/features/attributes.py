@@ -64,7 +64,7 @@ def cutting(groups: Groups, weights: Array | None, bins: int, max_merge: int | N
     """Cuts each group's values, and adds each run of neighbouring ranges short of them all."""
 
     def divide(_: str, axis: Axis, values: Array, known: Array) -> Cells:
-        codes, labels = np.full(len(values), MISSING, np.int32), []
+        codes, labels = np.full(len(values), MISSING, np.int32), list[list[str]]()
         numbers = np.arange(len(values))
         if weights is not None:
             known = known & (weights > 0)

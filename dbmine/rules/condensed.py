@@ -10,7 +10,7 @@ Candidates are rows of (NAME, SUPPORT, PLACE): an item, its count with the items
 
 import numpy as np
 
-from dbmine.compute.intrinsics import atomic_add
+from dbmine.compute.intrinsics import atomic_add, borrowed
 from dbmine.compute.jit import allocating_helper, helper, kernel
 from dbmine.rules.constraints import TIED, Traits, clash, has
 from dbmine.rules.projection import (
@@ -212,6 +212,7 @@ def _search_bitsets(
     stop: Array,
 ) -> Array:
     """Below the path, whose tail is the first `width` of the listed candidates."""
+    baskets, listed, traits, path, state, shared = borrowed((baskets, listed, traits, path, state, shared))
     shifts, next_bit = bit_shifts(baskets[2])
     total = len(listed)
     bits, candidates = np.empty((total + 4 * width + 2, len(shifts)), np.uint64), np.empty((8 * total, 3), np.int32)
@@ -291,6 +292,7 @@ def search_condensed(
     stop: Array,
 ) -> Array:
     """The itemsets whose last item is one of `last_items`. Incomplete if `shared` shows too many, or no room."""
+    baskets, index, names, supports, traits, shared = borrowed((baskets, index, names, supports, traits, shared))
     items = len(names)
     found, path, state = np.empty((1024, 4), np.int32), np.empty((items + 1, 2), np.int32), np.zeros(3, np.int64)
     tally, renamed, touched = np.zeros(items, np.int32), np.full(items, -1, np.int32), np.empty(items + 1, np.uint32)
@@ -310,7 +312,7 @@ def search_condensed(
             last = last_items[last]
             min_count = min_counts[last]
         chosen, support = holders[starts[last] : starts[last + 1]], np.int64(supports[last])
-        frequent = tally_before(baskets, chosen, items, min_count, tally, touched)
+        frequent = tally_before(baskets, chosen, len(names), min_count, tally, touched)
         tail = end = np.int64(0)
         for place in range(frequent - 1, -1, -1):
             item = touched[place]

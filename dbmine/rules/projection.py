@@ -5,11 +5,13 @@ Baskets are (offsets, items, weights), with ascending items, and equal baskets m
 
 import numpy as np
 
-from dbmine.compute.intrinsics import lowest_bit, popcount
+from dbmine.compute.intrinsics import borrowed, lowest_bit, popcount, prefetch
 from dbmine.compute.jit import allocating_helper, helper, kernel
 
 Array = np.ndarray
 Merged = tuple[Array, Array, Array]
+_TOO_FEW_TO_MERGE = 192
+_AHEAD = 6
 
 
 @helper
@@ -33,18 +35,17 @@ def project(
 
     A basket is kept if it has `shortest` items, and one below `width`. Names are all below that if `sort` is asked.
     """
-    offsets, items, weights = baskets
+    (offsets, items, weights), chosen, renamed = borrowed((baskets, chosen, renamed))
     room = 1
     for basket in chosen:
         room += offsets[basket + 1] - offsets[basket]
     new_offsets = np.zeros(len(chosen) + 1, np.int64)
     new_items = np.empty(room, np.uint32)
     new_weights = np.empty(len(chosen), np.int32)
-    slots = 4
-    while slots < 2 * len(chosen):
+    slots, words = 1, (width // 64 + 1) * sort
+    while slots < 2 * len(chosen) > 2 * _TOO_FEW_TO_MERGE:
         slots *= 2
-    table = np.zeros(slots, np.int32)
-    marks = np.zeros(width // 64 + 1 if sort else 0, np.uint64)
+    table, marks = np.zeros(slots, np.int32), np.zeros(words, np.uint64)
     count = 0
     for basket in chosen:
         start = stop = new_offsets[count]
@@ -69,7 +70,7 @@ def project(
                     bits &= bits - np.uint64(1)
                     place += 1
         digest = 0
-        for place in range(start, stop):
+        for place in range(start, stop if slots > 1 else start):
             digest = digest * 1_000_003 + new_items[np.uint64(place)] + 1
         slot = (digest * 0x2545F4914F6CDD1D) >> 31 & (slots - 1)
         while table[slot]:
@@ -86,7 +87,7 @@ def project(
             new_weights[count] = weights[basket]
             count += 1
             new_offsets[count] = stop
-            table[slot] = count
+            table[slot] = count * (slots > 1)
     return new_offsets[: count + 1], new_items[: new_offsets[count]], new_weights[:count]
 
 
@@ -168,7 +169,9 @@ def tally_before(baskets: Merged, chosen: Array, before: int, least: int, tally:
     """List in `found`, ascending, the items that enough of the chosen baskets hold. Their counts stay in `tally`."""
     offsets, items, weights = baskets
     seen = 0
-    for basket in chosen:
+    for turn, basket in enumerate(chosen):
+        prefetch(offsets, chosen[min(turn + 2 * _AHEAD, len(chosen) - 1)])
+        prefetch(items, offsets[chosen[min(turn + _AHEAD, len(chosen) - 1)]])
         weight = weights[basket]
         for place in range(np.uint64(offsets[basket]), np.uint64(offsets[basket + 1])):
             item = items[place]
@@ -177,12 +180,14 @@ def tally_before(baskets: Merged, chosen: Array, before: int, least: int, tally:
             found[np.uint64(seen)] = item
             seen += tally[item] == 0
             tally[item] += weight
-    frequent = 0
-    for item in found[:seen]:
+    frequent, is_scanned = 0, before < 6 * seen
+    for place in range(before if is_scanned else seen):
+        item = np.uint32(place) if is_scanned else found[np.uint64(place)]
         found[np.uint64(frequent)] = item
         frequent += tally[item] >= least
         tally[item] *= tally[item] >= least
-    sort_part(found, np.int64(0), frequent)
+    if not is_scanned:
+        sort_part(found, np.int64(0), frequent)
     return frequent
 
 
@@ -192,4 +197,4 @@ def is_dense(offsets: Array, branching: int, width: int) -> bool:
     walking = 100.0 * width
     for basket in range(len(offsets) - 1):
         walking += (offsets[basket + 1] - offsets[basket] + 2) ** 2
-    return (width - 0.5 * branching) * width * (len(offsets) / 256 + 4) < walking
+    return (width - 0.5 * branching) * width * (len(offsets) / 256 + 4) < 4 * walking

@@ -10,7 +10,7 @@ left are the itemsets with a required item and their subsets, which is all that 
 
 import numpy as np
 
-from dbmine.compute.intrinsics import atomic_add
+from dbmine.compute.intrinsics import atomic_add, borrowed
 from dbmine.compute.jit import allocating_helper, helper, kernel
 from dbmine.rules.constraints import REQUIRED, TIED, Traits, clash, has
 from dbmine.rules.projection import (
@@ -55,7 +55,7 @@ def _add_perfect(
     found: Array, first: int, count: int, perfect: Array, reported: Array, shared: Array
 ) -> tuple[Array, int]:
     """Add each perfect extension to every itemset from `first` on, and to those that this makes."""
-    longest = shared[MAX_LEN]
+    (perfect, reported, shared), longest = borrowed((perfect, reported, shared)), shared[MAX_LEN]
     for item in perfect:
         if 2 * count - first > len(found):
             extra = 0
@@ -93,6 +93,7 @@ def _search_bitsets(
     stop: Array,
 ) -> tuple[Array, int]:
     """Eclat below the last itemset found. Each level's candidates are rows of one arena."""
+    baskets, names, supports, traits, reported, shared = borrowed((baskets, names, supports, traits, reported, shared))
     shifts, next_bit = bit_shifts(baskets[2])
     width, words, longest = len(names), len(shifts), shared[MAX_LEN]
     rows = width * min(width, _TOO_LONG + 1, longest) + 1
@@ -182,6 +183,7 @@ def search(
     stop: Array,
 ) -> Array:
     """The frequent itemsets whose last item is one of `last_items`. Incomplete if `shared` shows too many."""
+    baskets, index, names, supports, traits, shared = borrowed((baskets, index, names, supports, traits, shared))
     found, count, reported = np.empty((1024, 4), np.int32), np.int64(0), np.zeros(1, np.int64)
     tally, renamed = np.zeros(len(names), np.int32), np.full(len(names), -1, np.int32)
     touched = np.empty(len(names) + 1, np.uint32)

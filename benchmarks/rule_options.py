@@ -106,15 +106,16 @@ def load_rules(connection, name, copies, minconf):
 _JOIN = """
 WITH
     counts AS (SELECT item, count(*) AS n FROM t GROUP BY item),
+    numbered AS MATERIALIZED (SELECT row_number() OVER () AS id, * FROM rules),
     keyed AS (
-        SELECT antecedent, consequent[1] AS offer, confidence, lift, arg_min(item, n) AS rarest
-        FROM (SELECT *, unnest(antecedent) AS item FROM rules) JOIN counts USING (item) GROUP BY ALL
+        SELECT id, list(item ORDER BY n) AS needed
+        FROM (SELECT id, unnest(antecedent) AS item FROM numbered) JOIN counts USING (item) GROUP BY id
     ),
     baskets AS (SELECT tid, list(item) AS items FROM t GROUP BY tid),
     offers AS (
-        SELECT tid, offer AS item, max((confidence, lift)) AS best, arg_max(antecedent, (confidence, lift)) AS because
-        FROM (SELECT *, unnest(items) AS rarest FROM baskets) JOIN keyed USING (rarest)
-        WHERE offer NOT IN items AND list_has_all(items, antecedent)
+        SELECT tid, consequent[1] AS item, max((confidence, lift)) AS best, arg_max(antecedent, (confidence, lift)) AS because
+        FROM (SELECT tid, id, needed FROM t JOIN keyed ON item = needed[1]) JOIN baskets USING (tid) JOIN numbered USING (id)
+        WHERE list_has_all(items, needed) AND consequent[1] NOT IN items
         GROUP BY ALL
     )
 SELECT tid, item, row_number() OVER (PARTITION BY tid ORDER BY best DESC, item) AS rank,

@@ -27,3 +27,7 @@ def show_all(values: Iterable[Any], most: int = 30) -> str:
     listed = list(values)
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(map(show, listed[:most])) + rest
+
+
+def too_few_rows(k: int, distinct: int) -> MiningError:
+    return MiningError(f"k is {k:,}, but there are only {distinct:,} distinct rows. Lower k.")

@@ -18,7 +18,7 @@ def dump(kind: str, content: dict[str, Any]) -> str:
     return json.dumps({"format": FORMAT, "kind": kind, **content}, allow_nan=False, separators=(",", ":"))
 
 
-def load(text: str, kind: str, build: Callable[[dict[str, Any]], Model]) -> Model:
+def load(text: str, kinds: tuple[str, ...], build: Callable[[dict[str, Any]], Model]) -> Model:
     with _reporting_damage():
         content = json.loads(text)
         expect(isinstance(content, dict), "it is not a JSON object")
@@ -27,8 +27,9 @@ def load(text: str, kind: str, build: Callable[[dict[str, Any]], Model]) -> Mode
             raise MiningError(
                 f"the model has format {content['format']}, and this dbmine reads {FORMAT}. Upgrade dbmine."
             )
-        if content["kind"] != kind:
-            raise MiningError(f"it takes a {show(kind)} model, but this is a {show(content['kind'])} model.")
+        if content["kind"] not in kinds:
+            wanted = " or ".join(map(show, kinds))
+            raise MiningError(f"it takes a {wanted} model, but this is a {show(content['kind'])} model.")
         return build(content)
 
 

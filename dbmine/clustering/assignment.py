@@ -214,11 +214,11 @@ def squared_distances(points: Array, labels: Array, centres: Array, squares: Arr
 
 @kernel
 def nearest_centres(points: Array, models: Array, shapes: Array, centres: Array) -> tuple[Array, Array]:
-    """Each row's cluster, from 1, and its distance. Cluster 0 if it has no model, or a gap.
+    """Each row's nearest centre and its distance. -1 if it has no model, or a gap.
 
     A model's row of `shapes` holds where its [axes, k] centres start, then axes and k.
     """
-    clusters, distances = np.zeros(len(points), np.int32), np.zeros(len(points))
+    clusters, distances = np.full(len(points), -1, np.int32), np.zeros(len(points))
     most = 0
     for model in models:
         most = max(most, shapes[model, 2] if model >= 0 else 0)
@@ -228,5 +228,5 @@ def nearest_centres(points: Array, models: Array, shapes: Array, centres: Array)
             start, axes, k = shapes[models[row], 0], shapes[models[row], 1], shapes[models[row], 2]
             nearest, least, _ = _two_nearest(points[row], centres[start : start + axes * k].reshape(axes, k), squares)
             if least == least:
-                clusters[row], distances[row] = nearest + 1, np.sqrt(least)
+                clusters[row], distances[row] = nearest, np.sqrt(least)
     return clusters, distances

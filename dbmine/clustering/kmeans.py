@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dbmine.clustering.lloyd import UNWEIGHTED, Lloyd
-from dbmine.clustering.seeding import cheapest_merge, choose_rows, even_sample, importance_sample, row_hashes
+from dbmine.clustering.refinement import Refinement, refine
+from dbmine.clustering.seeding import cheapest_merge, choose_rows, even_sample, importance_sample
 from dbmine.compute.workers import Workers
-from dbmine.errors import MiningError
+from dbmine.distances.ordering import row_hashes
+from dbmine.errors import MiningError, too_few_rows
 from dbmine.features import statistics
 
 Array = np.ndarray
@@ -49,27 +51,29 @@ class _Attempt(NamedTuple):
         return other if other.sse < self.sse * (1 - 1e-7) else self  # A tie must not hang on rounding.
 
 
-def cluster(points: Array, extents: Array, settings: Settings, workers: Workers) -> Clusters:
+def cluster(points: Array, extents: Array, settings: Settings, refinement: Refinement, workers: Workers) -> Clusters:
     k = _distinct_rows(points, extents, settings.k, workers)
     if k < settings.k and not settings.allow_fewer:
-        raise MiningError(f"k is {settings.k:,}, but there are only {k:,} distinct rows. Lower k.")
+        raise too_few_rows(settings.k, k)
     max_iter, tolerance = settings.max_iter or _ITERATION_LIMIT, 0.0
     if settings.tol:
-        found = statistics.survey(points, workers)
-        deviations = statistics.deviations(points, found, statistics.means_above_low(points, found, workers), workers)
-        tolerance = settings.tol * float(np.mean(deviations**2))
+        tolerance = settings.tol * float(statistics.variances(points, workers).mean())
+
+    def settle(start: Array) -> Lloyd:
+        return Lloyd(points, UNWEIGHTED, extents, start, workers).run(max_iter, tolerance)
 
     places: Array | slice = slice(None)
     if not isinstance(settings.init, str):
-        fit = Lloyd(points, UNWEIGHTED, extents, settings.init[:k], workers).run(max_iter, tolerance)
+        fit = settle(settings.init[:k])
     elif len(points) <= _sample_size(k):
         order = np.argsort(row_hashes(points, extents, workers))
         ones, random = np.ones(len(points), np.int64), np.random.default_rng(settings.seed)
-        fit = _best_restart(points[order], ones, extents, k, settings, random, (max_iter, tolerance), workers)
-        places = np.argsort(order)
+        points, places = points[order], np.argsort(order)
+        fit = _best_restart(points, ones, extents, k, settings, random, (max_iter, tolerance), workers)
     else:
-        start = _start_from_sample(points, extents, k, settings, workers)
-        fit = Lloyd(points, UNWEIGHTED, extents, start, workers).run(max_iter, tolerance)
+        fit = settle(_start_from_sample(points, extents, k, settings, workers))
+    if any(refinement):
+        fit = refine(fit, points, refinement, settle)
     if not fit.converged and settings.max_iter is None:
         raise MiningError(f"it has not converged in {max_iter:,} iterations. Set max_iter or tol to stop there.")
 

@@ -65,6 +65,11 @@ class Lloyd:
         self.converged |= self.label() == 0 and not relocated
         return self
 
+    def means(self) -> Array:
+        """Of the rows as they are labelled now. It ends the fit."""
+        self._move(True)
+        return self.centres
+
     def label(self) -> int:
         stop, blocks = self._workers.stop, self._blocks
         return sum(self._workers.map(lambda i: self._assign(self._sums[i], *blocks[i], stop), range(len(blocks))))

@@ -1,20 +1,24 @@
-"""A stored k-means model, and labelling new rows with one for each group."""
+"""A stored clustering: k-means centres, a mixture, or medoids."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from dbmine import stored
-from dbmine.clustering.assignment import nearest_centres
+from dbmine.clustering.mixture import Mixture
+from dbmine.distances.metric import GOWER
+from dbmine.distances.space import KINDS, NO_TABLE, is_unencoded
 from dbmine.errors import MiningError, show
-from dbmine.features.encoding import Encoded, encode
-from dbmine.features.schema import Schema
-from dbmine.features.scoring import SharedFeatures
+from dbmine.features.encoding import Encoded
 
 Array = np.ndarray
-_KIND = "kmeans"
+
+
+class StoredMetric(NamedTuple):
+    name: str
+    power: float
+    table: Array
 
 
 class ClusterModel(NamedTuple):
@@ -22,22 +26,40 @@ class ClusterModel(NamedTuple):
     scale: str
     missing: str
     centres: Array
-    """float64[k, axes], encoded."""
+    """float64[k, axes], encoded. Medoids are in the data's units, so that they stay exact."""
     sizes: Array
+    numbers: Array
+    mixture: Mixture | None = None
+    metric: StoredMetric | None = None
+
+    @property
+    def kind(self) -> str:
+        return "gmm" if self.mixture else "kmedoids" if self.metric else "kmeans"
+
+    @property
+    def is_unencoded(self) -> bool:
+        return self.metric is not None and is_unencoded(KINDS[self.metric.name])
 
     def to_text(self) -> str:
         content = {
             "features": [encoded.to_json() for encoded in self.encoding],
             "scale": self.scale,
             "missing": self.missing,
-            "centers": self.centres.tolist(),
+            "centers": np.where(np.isnan(self.centres), None, self.centres).tolist(),  # type: ignore[call-overload]
             "sizes": self.sizes.tolist(),
         }
-        return stored.dump(_KIND, content)
+        if self.numbers.tolist() != list(range(1, len(self.numbers) + 1)):
+            content["numbers"] = self.numbers.tolist()
+        if self.mixture:
+            content |= {"weights": self.mixture.weights.tolist(), "covariances": self.mixture.covariances.tolist()}
+        if self.metric:
+            name, power, table = self.metric
+            content |= {"metric": name, "q": power if power < np.inf else None, "gower": table.tolist()}
+        return stored.dump(self.kind, content)
 
     @classmethod
     def from_text(cls, text: str) -> "ClusterModel":
-        return stored.load(text, _KIND, cls._from_json)
+        return stored.load(text, ("kmeans", "gmm", "kmedoids"), cls._from_json)
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> "ClusterModel":
@@ -48,67 +70,99 @@ class ClusterModel(NamedTuple):
             )
             fill = None if entry["fill"] is None else fill
             encoding.append(Encoded(stored.feature(entry), origin, factor, fill, bool(entry["missing_category"])))
+        metric = _metric(content, len(encoding)) if content["kind"] == "kmedoids" else None
         k, axes = len(content["centers"]), sum(len(encoded.axes()) for encoded in encoding)
         stored.expect(all(each.factor == 0 or each.factor > 1e-308 for each in encoding), "a factor is wrong")
-        stored.expect(k and axes, "it has no centers")
-        centres = stored.numbers(content["centers"], "centers", (k, axes))
+        if metric and is_unencoded(KINDS[metric.name]):
+            centres = _medoids(content["centers"], encoding)
+        else:
+            centres = stored.numbers(content["centers"], "centers", (k, axes))
+        stored.expect(centres.size, "it has no centers")
         sizes = stored.numbers(content["sizes"], "sizes", (k,), whole=True)
-        return cls(encoding, content["scale"], content["missing"], centres, sizes)
+        numbers = stored.numbers(content.get("numbers", range(1, k + 1)), "numbers", (k,), whole=True)
+        stored.expect(numbers.min() > 0 and len(set(numbers.tolist())) == k, "numbers should be distinct, from 1 up")
+        mixture = _mixture(content, centres) if content["kind"] == "gmm" else None
+        return cls(encoding, content["scale"], content["missing"], centres, sizes, numbers, mixture, metric)
 
-    def centres_in_units(self) -> Array:
-        """A category's coordinate becomes its share of the cluster, and an ordinal's its mean level, from 1."""
-        origins, factors = _axis_scales(self.encoding)
+    def encoded_centres(self) -> Array:
+        if not self.metric or self.is_unencoded:
+            return self.centres
+        origins, factors, _ = _axis_scales(self.encoding)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (self.centres - origins) * factors
+
+    def centres_in_units(self) -> list[dict[str, float | None]]:
+        """By axis. A category's coordinate is its share of the cluster, and an ordinal's its mean level, from 1."""
+        if self.is_unencoded:
+            return [dict(map(_named_value, self.encoding, centre)) for centre in self.centres.tolist()]
+        (origins, factors, is_ordinal), axes = _axis_scales(self.encoding), axis_names(self.encoding)
         with np.errstate(over="ignore"):
-            return origins + self.centres / np.where(factors == 0, 1, factors)
+            units = self.centres if self.metric else origins + self.centres / np.where(factors == 0, 1, factors)
+        return [dict(zip(axes, centre, strict=True)) for centre in (units + is_ordinal).tolist()]
+
+
+def _named_value(encoded: Encoded, value: float) -> tuple[str, float | None]:
+    feature = encoded.feature
+    if value != value:
+        return feature.name, None
+    if feature.type == "category":
+        return f"{feature.name}={feature.categories[int(value)]}", 1.0
+    return feature.name, value + (feature.type == "ordinal")
+
+
+def _metric(content: dict[str, Any], features: int) -> StoredMetric:
+    name, table = content["metric"], NO_TABLE
+    stored.expect(name in KINDS and (name != "haversine" or features == 2), "its metric is wrong")
+    if KINDS[name] == GOWER:
+        table = stored.numbers(content["gower"], "gower", (features, 3))
+    power = np.inf if content["q"] is None else float(stored.numbers(content["q"], "q", ()))
+    stored.expect(power >= 1 and (table >= 0).all(), "its metric is wrong")
+    return StoredMetric(name, power, table)
+
+
+def _medoids(listed: list, encoding: Sequence[Encoded]) -> Array:
+    centres = np.array(listed, np.float64)
+    stored.numbers(np.where(np.isnan(centres), 0, centres), "centers", (len(listed), len(encoding)))
+    for codes, encoded in zip(centres.T, encoding, strict=True):
+        if encoded.feature.type == "category":
+            is_code = np.isin(codes, np.arange(len(encoded.feature.categories))) | np.isnan(codes)
+            stored.expect(is_code.all(), "a medoid's category is not listed")
+    return centres
+
+
+def _mixture(content: dict[str, Any], means: Array) -> Mixture:
+    k, axes = means.shape
+    weights = stored.numbers(content["weights"], "weights", (k,))
+    covariances = stored.numbers(content["covariances"], "covariances", (k, axes, axes))
+    stored.expect((weights > 0).all(), "weights should be above 0")
+    np.linalg.cholesky(covariances)  # Raises a ValueError unless they are positive definite.
+    return Mixture(weights, means, covariances)
+
+
+def axis_names(encoding: Sequence[Encoded]) -> list[str]:
+    return [axis for encoded in encoding for axis in encoded.axes()]
+
+
+def axis_factors(encoding: Sequence[Encoded]) -> Array:
+    return _axis_scales(encoding)[1]
 
 
 def encode_centres(centres: Sequence[Sequence[float]], encoding: Sequence[Encoded]) -> Array:
     """The reverse of `centres_in_units`."""
-    origins, factors = _axis_scales(encoding)
+    origins, factors, is_ordinal = _axis_scales(encoding)
     if len(centres[0]) != len(origins):
-        axes = show([axis for encoded in encoding for axis in encoded.axes()])
+        axes = show(axis_names(encoding))
         raise MiningError(f"each centre in init needs a number for each of {axes}, but has {len(centres[0])}.")
     with np.errstate(over="ignore"):
-        encoded = (np.array(centres, np.float64) - origins) * factors
+        encoded = (np.array(centres, np.float64) - is_ordinal - origins) * factors
     if abs(encoded).max() > 1e150:
-        raise MiningError("a centre in init is too far from the data to measure. Give centres in the data's units.")
+        raise MiningError("a centre is too far from the data to measure. Give centres in the data's units.")
     return encoded
 
 
 def _axis_scales(encoding: Sequence[Encoded]) -> Array:
-    scales = [(each.origin + (each.feature.type == "ordinal"), each.factor) for each in encoding for _ in each.axes()]
-    return np.array(scales).T
-
-
-class Labeller:
-    def __init__(self, models: Sequence[ClusterModel], schema: Schema) -> None:
-        self._features = SharedFeatures(schema, [[encoded.feature for encoded in model.encoding] for model in models])
-        self._strict = np.array([model.missing == "error" for model in models] + [False])
-        slots: list[tuple[float, ...]] = []
-        bounds, shapes, centres, start = [0], [], [np.zeros(0)], 0
-        for model in models:
-            stored_axes: list[int] = []
-            for encoded in model.encoding:
-                column, codes = self._features.place(encoded.feature)
-                own = encoded.slots(column, codes)
-                stored_axes += range(len(slots) - bounds[-1], len(slots) - bounds[-1] + len(own))
-                slots += [*own, encoded.unseen_slot(column)] if encoded.feature.type == "category" else own
-            by_axis = np.zeros((len(slots) - bounds[-1], len(model.centres)))
-            by_axis[stored_axes] = model.centres.T
-            bounds.append(len(slots))
-            shapes.append((start, *by_axis.shape))
-            centres.append(by_axis.ravel())
-            start += by_axis.size
-        self._slots, self._bounds = np.array(slots, np.float64).reshape(-1, 5), np.array(bounds)
-        self._shapes, self._centres = np.array(shapes, np.int64).reshape(-1, 3), np.concatenate(centres)
-        self._axes = int(self._shapes[:, 1].max(initial=0))
-
-    def label(self, batch: pa.StructArray, models: Array) -> tuple[Array, Array]:
-        """Cluster 0 for a row whose model is -1, or that lacks a value."""
-        values, points = self._features.read(batch), np.empty((len(batch), self._axes))
-        encode(values, models, self._bounds, self._slots, points, 0, len(points))
-        clusters, distances = nearest_centres(points, models, self._shapes, self._centres)
-        if (refused := (clusters == 0) & self._strict[models]).any():
-            name = show(self._features.features[np.isnan(values[refused.argmax()]).argmax()].name)
-            raise MiningError(f"{name} has missing values, and the model was fitted with missing := 'error'.")
-        return clusters, distances
+    return (
+        np.array([(each.origin, each.factor, each.feature.type == "ordinal") for each in encoding for _ in each.axes()])
+        .reshape(-1, 3)
+        .T
+    )

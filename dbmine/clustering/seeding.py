@@ -1,32 +1,17 @@
 """Random starting centres that depend on the rows' values and the seed, and never on the rows' order.
 
-Rows are ranked by a hash that is a fixed projection of their values, and draws pick ranks. Equal rows take
-neighbouring ranks, so each is drawn on its own. Shifting or rescaling a feature leaves the ranks as they are.
+Draws pick ranks in the order of `distances/ordering.py`. Equal rows take neighbouring ranks, so each is drawn on its own.
 """
 
 import math
-from functools import lru_cache
 
 import numpy as np
 
 from dbmine.compute.jit import helper, kernel
-from dbmine.compute.workers import Workers
 
 Array = np.ndarray
 _STRIP = 256
 _BUCKETS = 1 << 17
-
-
-@lru_cache(maxsize=16)
-def _direction(axes: int) -> Array:
-    return np.random.default_rng(0).uniform(1, 2, axes)
-
-
-def row_hashes(points: Array, extents: Array, workers: Workers) -> Array:
-    direction = _direction(len(extents)) / np.maximum(extents, 1e-200)
-    hashes = np.empty(len(points))
-    workers.map(lambda block: _project(points, direction, hashes, *block), workers.blocks(*points.shape))
-    return hashes
 
 
 def even_sample(hashes: Array, size: int, offset: float) -> Array:
@@ -91,15 +76,6 @@ def _rows_in(hashes: Array, scale: float, hit: Array) -> Array:
         rows[count] = row
         count += hit[np.uint32(hashes[row] * scale)]
     return rows[:count]
-
-
-@kernel
-def _project(points: Array, direction: Array, hashes: Array, start: int, stop: int) -> None:
-    for row in range(np.uint64(start), np.uint64(stop)):
-        total = 0.0
-        for axis in range(len(direction)):
-            total += points[row, axis] * direction[axis]
-        hashes[row] = total
 
 
 @helper

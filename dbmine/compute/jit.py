@@ -13,7 +13,7 @@ from numba.core import event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # With numpy's error model a division has no zero check, which would stop loops from vectorising.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False}
 
 
 def kernel(function: Function) -> Function:
@@ -40,6 +40,12 @@ def _stamp(module: str) -> frozenset[tuple[str, float, int]]:
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and that makes no arrays. It then counts no references to them."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+
+
+def reordering_helper(function: Function) -> Function:
+    """A helper whose sums may be regrouped, which lets them vectorise. One machine always groups them alike."""
+    options = _OPTIONS | {"fastmath": {"reassoc", "contract"}}
+    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **options)(function))
 
 
 def allocating_helper(function: Function) -> Function:

@@ -81,7 +81,9 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
     hidden = described[plan.extends].hidden if plan.extends else ()
     if plan.extends and plan.merged:
         merged = _selecting(feeds[plan.extends], sources[plan.extends])
-        kept: Node = merged.select(*(value.as_(identifier(name)) for name, value in plan.merged.items()), sql(_ROW_NUMBER))
+        kept: Node = merged.select(
+            *(value.as_(identifier(name)) for name, value in plan.merged.items()), sql(_ROW_NUMBER)
+        )
         steps.append(step("__dbmine_kept", kept, materialized=True))
         fields = {
             name: sql("struct_extract(__dbmine_fields, $name)", name=literal(name))

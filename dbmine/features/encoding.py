@@ -47,6 +47,11 @@ class Encoded(NamedTuple):
         """When scoring, follows a category's slots: a new value is as far from a centre as any other mismatch."""
         return (column, _IS_UNSEEN, 0.0, self.factor, _or_nan(self.fill))
 
+    @staticmethod
+    def plain_slot(column: int) -> tuple[float, ...]:
+        """Takes a column as it is, with a category's code for its value."""
+        return (column, _NUMBER, 0.0, 1.0, np.nan)
+
     def to_json(self) -> dict[str, Any]:
         return self.feature.to_json() | dict(zip(self._fields[1:], self[1:], strict=True))
 
@@ -71,23 +76,31 @@ def fit_space(
     weights: Mapping[int, float],
     missing: str | None,
     workers: Workers,
+    *,
+    power: float = 2.0,
+    centred: bool = False,
 ) -> Space:
-    """Overwrites `values`. Coordinates start at each feature's minimum, which takes any large offset away exactly."""
+    """Overwrites `values`. Coordinates start at each feature's minimum, which takes any large offset away exactly.
+
+    `centred` starts them where the scale has its own 0 instead. Weights apply to the `power` of differences.
+    """
     used: Array | slice = slice(None)
     found = statistics.survey(values, workers)
     if missing != "impute" and found.known.min() < len(values):
-        used = np.flatnonzero(~np.isnan(values).any(axis=1))
-        _refuse_missing(features, len(values) - found.known, len(values) - len(used), len(values), missing)
+        used = complete_rows(values, features, missing)
         values = values[used]
         found = statistics.survey(values, workers)
     nominal = np.array([feature.type == "category" for feature in features])
     factors, means = _factors(values, features, found, nominal, scale, missing == "impute", workers)
+    factors[nominal] *= 2 ** (0.5 - 1 / power)
     for place, weight in weights.items():
-        factors[place] *= weight**0.5
+        factors[place] *= weight ** (1 / power)
+    origins = _zero_points(values, found, scale, workers) if centred else found.low
+    means = means + (found.low - origins)
 
     encoding, slots = [], []
     extents: list[float] = []
-    settings = zip(features, found.low.tolist(), found.span.tolist(), factors.tolist(), means.tolist(), strict=True)
+    settings = zip(features, origins.tolist(), found.span.tolist(), factors.tolist(), means.tolist(), strict=True)
     for place, (feature, low, span, factor, mean) in enumerate(settings):
         if feature.type == "category":
             feature, low, span, mean = _seen_categories(values[:, place], feature), 0.0, 1.0, 0.0
@@ -104,8 +117,21 @@ def fit_space(
     return Space(points, np.array(extents), used, encoding)
 
 
-def _refuse_missing(features: Sequence[Feature], lacking: Array, lost: int, rows: int, missing: str | None) -> None:
-    if missing == "error" or (missing is None and lost > max(rows / 10, 20)):
+def _zero_points(values: Array, found: statistics.Survey, scale: str, workers: Workers) -> Array:
+    if scale == "zscore":
+        return found.low + statistics.means_above_low(values, found, workers)
+    if scale == "robust":
+        return np.array([np.nanmedian(own) if known else 0.0 for own, known in zip(values.T, found.known, strict=True)])
+    return found.low * (scale == "minmax")
+
+
+def complete_rows(values: Array, features: Sequence[Feature], missing: str | None) -> Array:
+    """The rows that lack no value, if `missing` allows the others to be skipped."""
+    is_missing, rows = np.isnan(values), len(values)
+    used = np.flatnonzero(~is_missing.any(axis=1))
+    lost = rows - len(used)
+    if lost and (missing == "error" or (missing is None and lost > max(rows / 10, 20))):
+        lacking = is_missing.sum(axis=0)
         columns = ", ".join(
             f"{show(features[place].name)} ({lacking[place]:,})" for place in np.flatnonzero(lacking).tolist()
         )
@@ -114,6 +140,7 @@ def _refuse_missing(features: Sequence[Feature], lacking: Array, lost: int, rows
             "Choose missing := 'skip' to leave those rows out or missing := 'impute' to fill them in, "
             "or drop columns with exclude := [...]."
         )
+    return used
 
 
 def _seen_categories(values: Array, feature: Feature) -> Feature:

@@ -1,6 +1,6 @@
 """Where the labels of a table's rows are kept until SQL asks for them by row id."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -32,17 +32,31 @@ class Positions:
         """The position of each row in the order fed. Handed over, so that its memory can go."""
         return self._of_fed.pop()
 
-    def place(self, fields: Iterable[np.ndarray], rows: np.ndarray | slice = slice(None)) -> list[pa.Array]:
-        """Fields by position, from their values for some of the rows in the order fed. The rest, and NaN, are NULL."""
-        places, placed = self.pop_fed()[rows], []
-        is_null = np.ones(self.size, bool)
-        is_null[places] = False
-        for values in fields:
-            spread = np.zeros(self.size, values.dtype)
-            spread[places] = values
-            mask = is_null | np.isnan(spread) if values.dtype.kind == "f" else is_null
+    def place(self, parts: Sequence[tuple[np.ndarray, Sequence[np.ndarray]]]) -> list[pa.Array]:
+        """Fields by position, from some positions' values. The rest, and NaN, are NULL. A matrix gives lists."""
+        is_null, placed = np.ones(self.size, bool), []
+        for places, _ in parts:
+            is_null[places] = False
+        for field, first in enumerate(parts[0][1]):
+            if first.ndim == 2:
+                placed.append(self._lists([(places, fields[field]) for places, fields in parts], is_null))
+                continue
+            spread = np.zeros(self.size, first.dtype)
+            for places, fields in parts:
+                spread[places] = fields[field]
+            mask = is_null | np.isnan(spread) if first.dtype.kind == "f" else is_null
             placed.append(pa.array(spread, mask=mask if mask.any() else None))
         return placed
+
+    def _lists(self, parts: Sequence[tuple[np.ndarray, np.ndarray]], is_null: np.ndarray) -> pa.Array:
+        lengths = np.zeros(self.size + 1, np.int64)
+        for places, matrix in parts:
+            lengths[1:][places] = matrix.shape[1]
+        offsets = np.cumsum(lengths)
+        flat = np.empty(offsets[-1], parts[0][1].dtype)
+        for places, matrix in parts:
+            np.lib.stride_tricks.sliding_window_view(flat, matrix.shape[1], writeable=True)[offsets[places]] = matrix
+        return pa.LargeListArray.from_arrays(offsets, flat, mask=pa.array(is_null))
 
     def of(self, ids: pa.Array) -> pa.Array:
         return ids if self._sparse_ids is None else pa.array(np.searchsorted(self._sparse_ids, ids))

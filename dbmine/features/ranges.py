@@ -33,7 +33,7 @@ class Axis:
     def __init__(self, column: Column, feature: Feature) -> None:
         self._levels = feature.categories
         self._type = "number" if column.type == "INTERVAL" else feature.type
-        self._is_whole = column.kind == "integer" or feature.type == "ordinal"
+        self.is_whole = column.kind == "integer" or feature.type == "ordinal"
 
     def cut(self, values: Array, weights: Array | None, bins: int) -> list[Range]:
         """Up to `bins` ranges, ascending. Equal values share one, and the rest share out the others."""
@@ -60,7 +60,7 @@ class Axis:
             slack = share * _SLACK * (len(values) - start > left)
             earliest = max(int(below.searchsorted(below[best] - slack)), start + 1)
             latest = min(int(below.searchsorted(below[best] + slack, "right")), len(values)) - 1
-            edges.append(self._roundest(*values[[earliest - 1, latest, best]].tolist()))
+            edges.append(self.roundest(*values[[earliest - 1, latest, best]].tolist()))
             firsts.append(int(values.searchsorted(values.dtype.type(edges[-1]))))
         least, most = values[[0, -1]].tolist()
         lows = [self._outward(least, edges[0] if edges else most, -1), *edges]
@@ -78,8 +78,8 @@ class Axis:
         if self._levels and not closed:
             high, closed = high - 1, True
         if low == high:
-            return self._spell(low)
-        return f"[{self._spell(low)}, {self._spell(high)}{']' if closed else ')'}"
+            return self.spell_value(low)
+        return f"[{self.spell_value(low)}, {self.spell_value(high)}{']' if closed else ')'}"
 
     def parse(self, text: str) -> Range | None:
         """The reverse of `spell`."""
@@ -94,10 +94,10 @@ class Axis:
         except ValueError:
             return None
 
-    def _spell(self, value: Number) -> str:
+    def spell_value(self, value: Number) -> str:
         if self._levels:
             return self._levels[int(value)]
-        if self._is_whole:
+        if self.is_whole:
             return str(value)
         if self._type in ("number", "float"):
             return str(np.float32(value) if self._type == "float" else value).removesuffix(".0")
@@ -116,7 +116,7 @@ class Axis:
             return 3600 * hours + 60 * minutes + seconds
         return int(np.datetime64(text.removesuffix("+00"), "us").astype(np.int64)) / 1e6
 
-    def _roundest(self, above: Number, up_to: Number, target: Number) -> Number:
+    def roundest(self, above: Number, up_to: Number, target: Number) -> Number:
         """The roundest number in (above, up_to], and of several the nearest to `target`, which is one."""
         fitting = (each for each in self._near(target, up_to - above) if above < each <= up_to)
         return next(fitting, target)
@@ -134,11 +134,11 @@ class Axis:
         is_number = self._type in ("number", "float")
         if is_number:
             widest = math.floor(math.log10(width)) + 1
-            steps = [10**power for power in range(widest, widest - 3, -1) if power >= 0 or not self._is_whole]
+            steps = [10**power for power in range(widest, widest - 3, -1) if power >= 0 or not self.is_whole]
         for step in steps:
             below = target // step * step
             for each in sorted((below, below + step), key=lambda number: abs(number - target)):
-                if is_number and not self._is_whole:
+                if is_number and not self.is_whole:
                     each = round(each, -round(math.log10(step))) + 0.0
                     each = float(np.float32(min(max(each, -3.4e38), 3.4e38))) if self._type == "float" else each
                 yield each

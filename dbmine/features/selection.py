@@ -15,9 +15,14 @@ CATEGORICAL: tuple[Kind, ...] = ("boolean", "text", "enum")
 FEATURE_KINDS: tuple[Kind, ...] = (*NUMERIC, *CATEGORICAL, "time", "null")
 
 _KEY = re.compile(r"(?i:t?id|.*[_ ]id)|.*[a-z0-9]I[dD]")
-_RESULT = re.compile(r"(?i)cluster(_.*)?|prediction|probabilit(y|ies)|split|fold")
+_RESULT = re.compile(r"(?i)cluster(_.*)?|prediction|probabilit(y|ies)|split|fold|is_(core|medoid)|log_density")
 # Under `prefix :=` results are known by their first two columns, which also clears everyday words like "reason".
-_RESULT_SETS = (("cluster", "cluster_distance"), ("prediction", "probability", "probabilities", "reason", "score"))
+_RESULT_SETS = (
+    ("cluster", "cluster_distance", "is_medoid"),
+    ("cluster", "cluster_probability", "log_density"),
+    ("cluster", "is_core"),
+    ("prediction", "probability", "probabilities", "reason", "score"),
+)
 
 FeatureType = Literal["number", "float", "date", "timestamp", "timestamptz", "time", "category", "ordinal"]
 

@@ -49,6 +49,11 @@ def deviations(values: Array, found: Survey, means: Array, workers: Workers) -> 
     return np.sqrt(squares / np.maximum(found.known - 1, 1)) * found.span
 
 
+def variances(values: Array, workers: Workers) -> Array:
+    found = survey(values, workers)
+    return deviations(values, found, means_above_low(values, found, workers), workers) ** 2
+
+
 def _relative_sums(values: Array, found: Survey, centre: Array, squared: bool, workers: Workers) -> Array:
     unit, shrink = fixed_point_unit(len(values)), 1 / np.maximum(found.span, 1e-300)
     blocks = workers.blocks(*values.shape)

@@ -4,7 +4,20 @@ from functools import cache
 from pathlib import Path
 
 from dbmine.errors import show
-from dbmine.functions import clustering, recommend, rule_measures, rules, scalars, trees
+from dbmine.functions import (
+    choose_k,
+    cluster_models,
+    cluster_reports,
+    clustering,
+    density,
+    distances,
+    hierarchies,
+    recommend,
+    rule_measures,
+    rules,
+    scalars,
+    trees,
+)
 from dbmine.functions.declaration import Function, MacroFunction, TableFunction
 
 FUNCTIONS: tuple[Function, ...] = (
@@ -17,15 +30,37 @@ FUNCTIONS: tuple[Function, ...] = (
     scalars.READ_BASKETS,
     clustering.KMEANS,
     clustering.KMEANS_FIT,
-    clustering.CLUSTER_PREDICT,
-    clustering.CLUSTER_CENTERS,
+    clustering.KMEDOIDS,
+    clustering.KMEDOIDS_FIT,
+    clustering.GMM,
+    clustering.GMM_FIT,
+    cluster_models.CLUSTER_PREDICT,
+    cluster_models.CLUSTER_CENTERS,
+    hierarchies.HIERARCHICAL,
+    hierarchies.DENDROGRAM,
+    density.DBSCAN,
+    density.GRID_CLUSTER,
+    choose_k.CHOOSE_K,
+    cluster_reports.CLUSTER_QUALITY,
+    cluster_reports.CLUSTER_PROFILE,
+    cluster_reports.CLUSTER_CONTRAST,
+    cluster_reports.CLUSTER_VARIANCE,
+    cluster_reports.CLUSTER_RULES,
+    distances.DISTANCES,
+    distances.NEIGHBORS,
     trees.TREE_CLASSIFY,
     trees.TREE_FIT,
     trees.TREE_PREDICT,
     trees.TREE_TEXT,
     scalars.JACCARD,
     scalars.JACCARD_DISTANCE,
+    scalars.MATCHING_DISTANCE,
+    scalars.EUCLIDEAN,
+    scalars.MANHATTAN,
+    scalars.MINKOWSKI,
+    scalars.SINE_DISTANCE,
     scalars.ZSCORE,
+    scalars.ORDINAL_SCORE,
 )
 TABLE_FUNCTIONS = {function.name: function for function in FUNCTIONS if isinstance(function, TableFunction)}
 

@@ -24,7 +24,13 @@ _ARROW_TYPES = {
     "BIGINT": pa.int64(),
     "DOUBLE": pa.float64(),
     "BOOLEAN": pa.bool_(),
+    "DOUBLE[]": pa.list_(pa.float64()),
+    "MAP(VARCHAR, DOUBLE)": pa.map_(pa.string(), pa.float64()),
 }
+
+
+def arrow_type(sql_type: str) -> pa.DataType:
+    return _ARROW_TYPES[sql_type]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from dbmine.features.baskets import Baskets
 from dbmine.features.keys import key_text
 from dbmine.features.schema import folded
 from dbmine.features.table import Table
-from dbmine.functions.basket_options import carried
+from dbmine.functions.carriers import carried
 from dbmine.functions.declaration import Arguments, Result
 from dbmine.rules.constraints import Constraints
 from dbmine.rules.itemsets import TooMany

@@ -102,10 +102,13 @@ class GroupLookup:
 class StoredModels:
     """The plan's view of a table of model rows."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, parameter: str = "models") -> None:
+        self._parameter = parameter
         model, key = schema.get("model"), schema.get("group_key")
         if model is None:
-            raise MiningError(f"models must be rows from a _fit function, with a 'model' column. {schema.listing()}")
+            raise MiningError(
+                f"{parameter} must be rows from a _fit function, with a 'model' column. {schema.listing()}"
+            )
         if model.type not in ("JSON", "VARCHAR"):
             raise MiningError("the 'model' column must be JSON or VARCHAR. Keep models in a table or in Parquet.")
         if key and not (key.kind == "struct" and key.children):
@@ -117,7 +120,7 @@ class StoredModels:
         ]
 
     def feeds(self) -> dict[str, Feed]:
-        return {"models": Feed({"model": self.model, **self.lookup.fields(self.key_values)})}
+        return {self._parameter: Feed({"model": self.model, **self.lookup.fields(self.key_values)})}
 
     def scored_fields(self, schema: Schema) -> Fields:
         """Every column that could be a feature, since only running the query shows which ones the models use."""
@@ -128,11 +131,11 @@ class StoredModels:
         texts = table.values("model")
         if not self.lookup.keys and len(texts) != 1:
             advice = "Keep their group_key column, or filter them to one." if texts else "Fit one first."
-            raise MiningError(f"models has {len(texts):,} rows, and one model is needed. {advice}")
+            raise MiningError(f"{self._parameter} has {len(texts):,} rows, and one model is needed. {advice}")
         keys = table.values("key") if self.lookup.keys else [None]
         if len(set(keys)) < len(keys):
             names = show([part.name for part in self.lookup.keys])
-            raise MiningError(f"models has several rows for one group of {names}. Filter them to one each.")
+            raise MiningError(f"{self._parameter} has several rows for one group of {names}. Filter them to one each.")
         return keys, [None if text is None else parse(text) for text in texts]
 
 

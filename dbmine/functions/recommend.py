@@ -16,7 +16,8 @@ from dbmine.features.schema import Column, Kind, Schema
 from dbmine.features.selection import NUMERIC
 from dbmine.features.table import Table
 from dbmine.functions.arguments import COLUMNS, PREFIX, TABLE, Parameter, required, whole
-from dbmine.functions.basket_options import BASKET_OPTIONS, BASKETS, carried, carrier, item_shapes, taxonomy_feed
+from dbmine.functions.basket_options import BASKET_OPTIONS, BASKETS, taxonomy_feed
+from dbmine.functions.carriers import carried, carrier, item_shapes
 from dbmine.functions.declaration import Arguments, Feed, Plan, Result, TableFunction, result_field
 from dbmine.functions.models import GroupLookup
 from dbmine.syntax import call, cast

@@ -46,7 +46,8 @@ def _plan(arguments: Arguments) -> Plan:
             raise groups.blame_row(int(known[wrong.argmax()]), f"no baskets can give a rule these counts: {found}.")
         families = groups.codes[known] if keys else np.zeros(len(known), np.int32)
         both, x, y, n = np.ascontiguousarray(counts, np.int64)
-        return Result.of_labels(positions, positions.place(measures(both, x, y, n, families, workers).values(), known))
+        found = list(measures(both, x, y, n, families, workers).values())
+        return Result.of_labels(positions, positions.place([(positions.pop_fed()[known], found)]))
 
     return Plan({"rules": Feed(fields | group_fields(keys))}, fit, _SHAPE, result_fields(*_NAMES), extends="rules")
 

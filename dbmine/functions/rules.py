@@ -21,7 +21,8 @@ from dbmine.functions.arguments import (
     required,
     whole,
 )
-from dbmine.functions.basket_options import BASKET_OPTIONS, BASKETS, carrier, item_shapes, taxonomy_feed
+from dbmine.functions.basket_options import BASKET_OPTIONS, BASKETS, taxonomy_feed
+from dbmine.functions.carriers import carrier, item_shapes
 from dbmine.functions.declaration import (
     Arguments,
     Feed,

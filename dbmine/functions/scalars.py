@@ -36,3 +36,51 @@ READ_BASKETS = MacroFunction(
     "(HEADER false, QUOTE ''); FROM read_baskets('baskets.txt') LIMIT 5",
     is_table=True,
 )
+
+MATCHING_DISTANCE = MacroFunction(
+    name="matching_distance",
+    arguments="a, b",
+    description="The share of positions at which two lists differ. Those with a NULL are left out.",
+    returns="DOUBLE",
+    example="SELECT matching_distance(['red', 'round', 'sweet'], ['red', 'oblong', 'sweet'])",
+)
+
+EUCLIDEAN = MacroFunction(
+    name="euclidean",
+    arguments="a, b, weights := NULL",
+    description="`minkowski` with q = 2.",
+    returns="DOUBLE",
+    example="SELECT euclidean([0, 0], [3, 4])",
+)
+
+MANHATTAN = MacroFunction(
+    name="manhattan",
+    arguments="a, b, weights := NULL",
+    description="`minkowski` with q = 1.",
+    returns="DOUBLE",
+    example="SELECT manhattan([0, 0], [3, 4], weights := [2, 1])",
+)
+
+MINKOWSKI = MacroFunction(
+    name="minkowski",
+    arguments="a, b, q, weights := NULL",
+    description="The q-th root of the weighted sum of the differences to the power q.",
+    returns="DOUBLE",
+    example="SELECT minkowski([0, 0], [3, 4], 3)",
+)
+
+SINE_DISTANCE = MacroFunction(
+    name="sine_distance",
+    arguments="a, b",
+    description="The sine of the angle between two vectors: 0 if they are parallel, 1 if orthogonal.",
+    returns="DOUBLE",
+    example="SELECT sine_distance([1, 0], [1, 1])",
+)
+
+ORDINAL_SCORE = MacroFunction(
+    name="ordinal_score",
+    arguments="x, levels",
+    description="A value's place among ordered levels, from 0 to 1.",
+    returns="DOUBLE",
+    example="SELECT ordinal_score('good', ['awful', 'bad', 'good', 'best'])",
+)

@@ -54,7 +54,7 @@ class Tree(NamedTuple):
 
     @classmethod
     def from_text(cls, text: str) -> "Tree":
-        return stored.load(text, _KIND, cls._from_json)
+        return stored.load(text, (_KIND,), cls._from_json)
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> "Tree":

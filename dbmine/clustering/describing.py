@@ -1,0 +1,138 @@
+"""Each cluster as a few short conditions.
+
+Features are binned, and a test keeps some of one feature's bins. A rule grows by the test that raises its F1 most, and
+after each the earlier tests are chosen again. Further rules cover what is left, while they add enough.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dbmine.compute.workers import Workers
+from dbmine.features.ranges import Axis, Number
+
+Array = np.ndarray
+_WORTH_A_TEST, _WORTH_A_RULE, _WORTH_A_BOUND = 0.01, 0.03, 0.002
+_MOST_LISTED = 8
+_MOST_CLUSTERS_WITH_EDGES = 32
+
+
+class Binned(NamedTuple):
+    codes: Array
+    """The last bin is for missing values."""
+    bins: int
+    edges: list[Number] | None
+    """Where each bin after the first starts. None for categories."""
+    lengths: Array | None
+
+
+class Rule(NamedTuple):
+    tests: dict[int, Array]
+    """By feature, which bins it keeps."""
+    rows: int
+    hits: int
+
+
+def bin_categories(values: Array, count: int) -> Binned:
+    return Binned(np.where(np.isnan(values), count, values).astype(np.int32), count + 1, None, None)
+
+
+def bin_numbers(values: Array, axis: Axis, labels: Array, k: int) -> Binned:
+    """At round numbers, both near quantiles and in the gaps just outside each cluster."""
+    is_known = values == values
+    known, edges = values[is_known], set()
+    if len(known):
+        ordered = np.sort(known).astype(np.int64) if axis.is_whole and abs(known).max() < 2**62 else np.sort(known)
+        edges = {span.low for bins in (12, 48) for span in axis.cut(ordered, None, bins)[1:]}
+        if k <= _MOST_CLUSTERS_WITH_EDGES:
+            lows, highs = np.full(k, np.inf), np.full(k, -np.inf)
+            np.minimum.at(lows, labels[is_known], known)
+            np.maximum.at(highs, labels[is_known], known)
+            for place in {*ordered.searchsorted(lows).tolist(), *ordered.searchsorted(highs, "right").tolist()} - {
+                0,
+                len(known),
+            }:
+                below, above = ordered[place - 1 : place + 1].tolist()
+                edges.add(axis.roundest(below, above, above))
+    listed = sorted(edges)
+    codes = np.where(is_known, np.array(listed, float).searchsorted(values, "right"), len(listed) + 1).astype(np.int32)
+    lengths = np.array([0, *(len(axis.spell_value(edge).strip("0")) for edge in listed), 0])
+    return Binned(codes, len(listed) + 2, listed, lengths)
+
+
+def describe(
+    features: Sequence[Binned], is_member: Array, max_len: int, max_rules: int, workers: Workers
+) -> Iterator[Rule]:
+    is_covered, size, score = np.zeros(len(is_member), bool), int(is_member.sum()), 0.0
+    for turn in range(max_rules):
+        tests = _grow(features, np.flatnonzero(~is_covered), is_member, max_len, workers)
+        passes = np.ones(len(is_member), bool)
+        for place, kept in tests.items():
+            passes &= kept[features[place].codes]
+        is_covered |= passes
+        previous, score = score, 2 * np.count_nonzero(is_covered & is_member) / (size + np.count_nonzero(is_covered))
+        if turn and score < previous + _WORTH_A_RULE:
+            return
+        yield Rule(tests, np.count_nonzero(passes), np.count_nonzero(passes & is_member))
+        if score > 1 - _WORTH_A_RULE or not (is_member & ~is_covered).any():
+            return
+
+
+def _grow(
+    features: Sequence[Binned], rows: Array, is_member: Array, max_len: int, workers: Workers
+) -> dict[int, Array]:
+    tests: dict[int, Array] = {}
+    wanted = np.count_nonzero(is_member[rows])
+    score = 2 * wanted / (wanted + len(rows))
+
+    def best_tests(places: Sequence[int]) -> list[tuple[float, Array]]:
+        """For each of these features, given the tests on all others."""
+        passing = rows
+        for place in tests.keys() - set(places):
+            passing = passing[tests[place][features[place].codes[passing]]]
+        members = passing[is_member[passing]]
+        return workers.map(
+            lambda place: _best_test(features[place], passing, members, wanted), places, spread=len(passing) > 50_000
+        )
+
+    while len(tests) < min(max_len, len(features)):
+        unused = [place for place in range(len(features)) if place not in tests]
+        found = best_tests(unused)
+        best = max(range(len(unused)), key=lambda index: found[index][0])
+        if found[best][0] < score + (_WORTH_A_TEST if tests else 1e-9):
+            break
+        score, tests[unused[best]] = found[best]
+        for place in [*tests, *tests][: 2 * len(tests) - 2]:
+            ((score, tests[place]),) = best_tests([place])
+    return {place: kept for place, kept in sorted(tests.items()) if not kept.all()}
+
+
+def _best_test(feature: Binned, rows: Array, members: Array, wanted: int) -> tuple[float, Array]:
+    everyone, hits = (np.bincount(feature.codes[own], minlength=feature.bins) for own in (rows, members))
+    kept = np.zeros(feature.bins, bool)
+    if feature.lengths is None:
+        order = np.lexsort((-hits, -hits / np.maximum(everyone, 1)))[: np.count_nonzero(hits)]
+        scores = 2 * np.cumsum(hits[order]) / (np.cumsum(everyone[order]) + wanted)
+        # A long list is no description, unless few values are left out of it.
+        scores[_MOST_LISTED : max(_MOST_LISTED, feature.bins - _MOST_LISTED - 1)] = 0
+        scores -= _WORTH_A_BOUND * np.minimum(np.arange(len(order)), _MOST_LISTED)
+        kept[order[: scores.argmax() + 1]] = True
+        return scores.max(), kept
+    # By whether missing values pass, the first bin, and the bin after the last.
+    totals = [np.append(0, np.cumsum(own[:-1])) for own in (hits, everyone)]
+    inside = [
+        own - own[:, None] + np.array([0, missing])[:, None, None]
+        for own, missing in zip(totals, (hits[-1], everyone[-1]), strict=True)
+    ]
+    costs = np.where(feature.lengths > 0, 1e-9 * feature.lengths, 0.0)
+    costs[1:-1] += _WORTH_A_BOUND
+    scores = (
+        2 * inside[0] / (np.maximum(inside[1], 0) + wanted)
+        - costs
+        - costs[:, None]
+        - np.array([0, _WORTH_A_BOUND])[:, None, None]
+    )
+    with_missing, first, stop = np.unravel_index(scores.argmax(), scores.shape)
+    kept[first:stop], kept[-1] = True, with_missing or (not everyone[-1] and stop - first == feature.bins - 1)
+    return scores.max(), kept

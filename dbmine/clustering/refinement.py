@@ -1,0 +1,79 @@
+"""After k-means: splitting loose clusters, merging near ones, dissolving small ones, and keeping earlier numbers."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dbmine.clustering.lloyd import Lloyd
+from dbmine.compute.jit import kernel
+from dbmine.distances.metric import TOLERANCE, tie_key
+
+Array = np.ndarray
+
+
+class Refinement(NamedTuple):
+    split_sse: float | None = None
+    merge_distance: float | None = None
+    min_size: int | None = None
+
+
+def refine(fit: Lloyd, points: Array, wanted: Refinement, settle: Callable[[Array], Lloyd]) -> Lloyd:
+    """Lloyd's algorithm runs after each change. Splitting comes first, so the other two hold at the end."""
+    while wanted.split_sse and (centres := _split(fit, points, wanted.split_sse)) is not None:
+        fit = settle(centres)
+    while len(fit.sizes) > 1:
+        order = np.lexsort(fit.centres.T[::-1])
+        centres, sizes = fit.centres[order], fit.sizes[order]
+        kept, gone, distance = _nearest_pair(centres) if wanted.merge_distance else (0, 0, np.inf)
+        if distance < (wanted.merge_distance or 0) * (1 - TOLERANCE):
+            centres[kept] += (centres[gone] - centres[kept]) * sizes[gone] / max(1, sizes[kept] + sizes[gone])
+        elif sizes.min() < (wanted.min_size or 0):
+            gone = int(sizes.argmin())
+        else:
+            break
+        fit = settle(np.delete(centres, gone, axis=0))
+    return fit
+
+
+def _split(fit: Lloyd, points: Array, most: float) -> Array | None:
+    """The centres, with each loose cluster cut in two across its widest feature."""
+    centres, labels, k = fit.centres, fit.labels.astype(np.intp), len(fit.sizes)
+    squares = np.column_stack(
+        [np.bincount(labels, (own - centre[labels]) ** 2, k) for own, centre in zip(points.T, centres.T, strict=True)]
+    )
+    sse = squares.sum(axis=1)
+    widest = np.round(squares / np.maximum(sse, 1e-300)[:, None], 9).argmax(axis=1)
+    border = centres[np.arange(k), widest] * (1 + TOLERANCE)
+    halves = 2 * labels + (
+        (points[np.arange(len(points)), widest[labels]] > border[labels]) & (sse > most * (1 + TOLERANCE))[labels]
+    )
+    sizes = np.bincount(halves)
+    if np.count_nonzero(sizes) <= k:
+        return None
+    return np.column_stack([np.bincount(halves, own) for own in points.T])[sizes > 0] / sizes[sizes > 0, None]
+
+
+@kernel
+def _nearest_pair(centres: Array) -> tuple[int, int, float]:
+    first, second, least = 0, 0, np.inf
+    for one in range(len(centres)):
+        for other in range(one + 1, len(centres)):
+            square = 0.0
+            for axis in range(centres.shape[1]):
+                square += (centres[one, axis] - centres[other, axis]) ** 2
+            if tie_key(square) < tie_key(least):
+                first, second, least = one, other, square
+    return first, second, np.sqrt(least)
+
+
+def aligned_numbers(centres: Array, earlier: Array, numbers: Array) -> Array:
+    """The `numbers` of the earlier centres, matched with the least squared distance in all. New clusters follow."""
+    from scipy.optimize import linear_sum_assignment
+    from scipy.spatial.distance import cdist
+
+    own, theirs = linear_sum_assignment(cdist(centres, earlier, "sqeuclidean"))
+    aligned = np.zeros(len(centres), np.int32)
+    aligned[own] = numbers[theirs]
+    aligned[aligned == 0] = numbers.max() + 1 + np.arange(len(centres) - len(own))
+    return aligned

@@ -1,0 +1,1 @@
+"""Distances between rows: the metrics, and finding what is near."""

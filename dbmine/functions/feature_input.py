@@ -1,0 +1,131 @@
+"""Plans for functions that work on a table's features, a group at a time."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError
+from dbmine.features.groups import Groups, Rows, group_fields
+from dbmine.features.matrix import feature_fields, read_training_matrix
+from dbmine.features.positions import Positions
+from dbmine.features.schema import Column, Kind
+from dbmine.features.selection import Feature, select_features
+from dbmine.features.table import Table
+from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, arrow_type, group_columns, result_fields
+from dbmine.functions.models import group_key, model_columns, model_rows
+from dbmine.syntax import Fields
+
+Array = np.ndarray
+Output = TypeVar("Output")
+Tables = Mapping[str, Table]
+
+
+class Group(NamedTuple):
+    values: Array
+    """Its own copy, to overwrite."""
+    features: list[Feature]
+    rows: Rows
+    """Among all that were fed."""
+    extra: Any
+    workers: Workers
+    is_whole_table: bool
+
+    def check_used(self, count: int) -> bool:
+        """Whether there is anything to fit."""
+        if len(self.values) and not count and self.is_whole_table:
+            raise MiningError("every row has a missing value. Use missing := 'impute', or other features.")
+        return count > 0
+
+
+class Labelled(NamedTuple):
+    used: Rows
+    fields: Sequence[Array]
+    """A matrix becomes a list for each row."""
+
+
+class FeatureInput:
+    def __init__(self, arguments: Arguments, usable: Collection[Kind], reserved: Sequence[Column] = ()) -> None:
+        self.groups = arguments["tbl"].find_all(arguments["group_by"], "group_by")
+        self.selection = select_features(arguments["tbl"], arguments, usable, [*self.groups, *reserved])
+        self._fields: Fields = {}
+        self._other_feeds: Mapping[str, Feed] = {}
+        self._read_extra: Callable[[Tables, Workers], Any] = lambda tables, workers: None
+
+    def add_extra(
+        self, fields: Fields, read: Callable[[Tables, Workers], Any], other_feeds: Mapping[str, Feed] | None = None
+    ) -> None:
+        """More to feed. Each group gets what `read` makes of it."""
+        self._fields, self._read_extra, self._other_feeds = fields, read, other_feeds or {}
+
+    def feeds(self) -> dict[str, Feed]:
+        fields = {**feature_fields(self.selection.columns), **group_fields(self.groups), **self._fields}
+        return {"tbl": Feed(fields), **self._other_feeds}
+
+    def each(self, tables: Tables, workers: Workers, fit: Callable[[Group], Output]) -> tuple[Groups, list[Output]]:
+        groups, extra = Groups(tables["tbl"], self.groups, workers), self._read_extra(tables, workers)
+        matrix, features = read_training_matrix(tables["tbl"], self.selection, "C", groups.blame_row, workers)
+        return groups, groups.each(
+            lambda rows: fit(Group(matrix[rows], features, rows, extra, workers, not self.groups))
+        )
+
+    def labelling(self, shape: Shape, label: Callable[[Group], Labelled | None]) -> Plan:
+        def fit(tables: Tables, workers: Workers) -> Result:
+            positions = Positions(tables["tbl"])
+            fed = positions.pop_fed()
+
+            def placed(group: Group) -> tuple[Array, Sequence[Array]] | None:
+                found = label(group) if len(group.values) else None
+                return found and (fed[group.rows][found.used], found.fields)
+
+            parts = list(filter(None, self.each(tables, workers, placed)[1]))
+            if not parts:
+                return Result.of_labels(
+                    positions, [pa.nulls(positions.size, arrow_type(kind)) for kind in shape.fields.values()]
+                )
+            return Result.of_labels(positions, positions.place(parts))
+
+        return Plan(self.feeds(), fit, shape, result_fields(*shape.fields), extends="tbl")
+
+    def modelling(self, shape: Shape, model: Callable[[Group], Mapping[str, Any] | None]) -> Plan:
+        """`model` gives a group's fields, `rows_used` among them."""
+
+        def row(group: Group) -> dict[str, Any]:
+            if not len(group.values):
+                raise MiningError("the table has no rows to fit.")
+            fields = model(group) or {"rows_used": 0, "k": 0}
+            return {**fields, "rows_skipped": len(group.values) - fields["rows_used"]}
+
+        def fit(tables: Tables, workers: Workers) -> Result:
+            return model_rows(shape, *self.each(tables, workers, row))
+
+        return Plan(self.feeds(), fit, shape, model_columns(shape, self.selection), keys=group_key(self.groups))
+
+    def reporting(self, shape: Shape, report: Callable[[Group], Mapping[str, Any]], **columns: Any) -> Plan:
+        """`report` gives a group's rows as columns, of which NaN is NULL. The shape's first field is `group`."""
+        _, *names = shape.fields
+
+        def fit(tables: Tables, workers: Workers) -> Result:
+            groups, parts = self.each(tables, workers, lambda group: report(group) if len(group.values) else {})
+            counts = [len(next(iter(part.values()), ())) for part in parts]
+            owners, fields = np.repeat(np.arange(len(parts)), counts), []
+            for name in names if len(owners) else ():
+                kind = arrow_type(shape.fields[name])
+                own = (part.get(name, [None] * count) for part, count in zip(parts, counts, strict=True) if count)
+                fields.append(pa.concat_arrays([_as_arrow(values, kind) for values in own]))
+            return Result(
+                lambda rows: [groups.keys(owners[rows.to_numpy()]), *(each.take(rows) for each in fields)], len(owners)
+            )
+
+        return Plan(self.feeds(), fit, shape, result_fields(*names) | columns, keys=group_columns(self.groups))
+
+
+def _as_arrow(values: Any, kind: pa.DataType) -> pa.Array:
+    return values.cast(kind) if isinstance(values, pa.Array) else pa.array(values, kind, from_pandas=True)
+
+
+def as_columns(rows: Iterable[Mapping[str, Any]]) -> dict[str, list]:
+    listed = list(rows)
+    return {name: [row.get(name) for row in listed] for name in {name for row in listed for name in row}}

@@ -40,7 +40,7 @@ con.execute("CREATE TABLE t AS SELECT a.range AS tid, b.range AS item FROM range
 con.execute("CREATE TABLE one AS SELECT 1 AS tid, range AS item FROM range(24)")
 con.execute("CREATE TABLE few AS FROM t WHERE tid < 40 AND item < 40")
 calls = [f"frequent_itemsets(t, 0.5, kind := '{kind}'" for kind in ("all", "closed", "maximal")]
-calls += ["apriori(t, 0.5, 0.5", "apriori(one, 1, 1", "top_rules(one, 5, 1", "negative_rules(few, 0.01, 0, max_len := 5"]
+calls += ["apriori(t, 0.5, 0.5", "apriori(one, 1, 1", "top_rules(one, 100000000, 1", "negative_rules(few, 0.01, 0, max_len := 5", "negative_rules(one, 1, 1"]
 for call in calls:
     con.execute(f"FROM {call.removesuffix(', max_len := 5')}, max_len := 2)").fetchall()
     started = time.process_time()
@@ -50,7 +50,7 @@ for call in calls:
         print("max_len" in str(error) and "max_rows" in str(error) and time.process_time() - started < 30)
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 1800 * 1024)
 """
-    assert run_python(script).split() == ["True"] * 8
+    assert run_python(script).split() == ["True"] * 9
 
 
 def test_a_consequent_keeps_the_usual_measures(con):
@@ -72,6 +72,9 @@ def test_a_constraint_spares_the_search_an_explosion(con, side):
     [
         ("DECIMAL(5,2)", "9.5", "1"),
         ("DOUBLE", "2", "0.1"),
+        ("FLOAT", "0.1::FLOAT", "2"),
+        ("TIMESTAMP", "'2020-01-01'", "'2021-01-01'"),
+        ("UUID", f"'{'A' * 32}'", f"'{'0' * 32}'"),
         ("DATE", "'2020-01-01'", "'2021-01-01'"),
         ("BOOLEAN", "true", "false"),
     ],
@@ -131,7 +134,7 @@ def test_a_pattern_across_a_boundary_is_found(con):
     con.execute(
         "CREATE TABLE t AS SELECT range AS id, 20 + range % 40 AS age, age BETWEEN 30 AND 49 AS smoker FROM range(400)"
     )
-    call = "apriori(t, 0.3, 0.9, features := ['age', 'smoker'], consequent := ['smoker']"
+    call = "apriori(t, 0.3, 0.9, features := ['age', 'smoker'], consequent := ['SMOKER=true']"
     assert rows(con, f"SELECT rule, count FROM {call})") == [("{age=[30, 50)} => {smoker=true}", 200)]
     assert rows(con, f"FROM {call}, max_merge := 1)") == []
     assert len(items_of(con, "frequent_itemsets(t, 0.01, exclude := ['smoker'])")) == 4 + 3 + 2
@@ -163,6 +166,7 @@ def test_ranges_are_even_brief_and_exact(con, seed):
     [
         ("[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 12, 17, 25, 39]", ["0", "[10, 40]"]),
         ("[5, 5]", ["5"]),
+        ("['2020-01-01', '9999-12-31 23:59:59.999999']::TIMESTAMP[]", ["2020-01-01", "[9999-12-31, 10000-01-01]"]),
         ("[9007199254740993, 9007199254740992, NULL]", ["9007199254740992", "9007199254740993"]),
         ("[0.1, 0.2, 0.7, 0.8]::FLOAT[]", ["[0.1, 0.7)", "[0.7, 0.8]"]),
         ("[-1e308, 0, 1, 1e308]", ["[-1e+308, 1)", "[1, 1e+308]"]),
@@ -188,6 +192,15 @@ def test_ranges_of_each_type_print_and_read_back(con, values, expected):
     )
 
 
+@pytest.mark.parametrize("capped", ["least(range, 100)", "-least(range, 100)", "if(range < 100, range, 50)"])
+def test_a_common_value_leaves_the_others_their_ranges(con, capped):
+    call = (
+        f"frequent_itemsets((SELECT {capped} AS x FROM range(1000)), 0.001, exclude := [], bins := 8, max_merge := 1)"
+    )
+    *others, common = sorted(items_of(con, call).values())
+    assert len(others) == 7 and max(others) <= 25 and 900 <= common <= 910
+
+
 def test_ordinal_ranges(con):
     create(con, "t", size=["S", "M", "L", "L"], y=[True] * 4)
     ordinal = "ordinal := {'size': ['S', 'M', 'L']}"
@@ -210,6 +223,7 @@ def test_weights_equal_repeated_rows(con):
         ("-1", "-1"),
         ("0.5", "0.5"),
         ("NULL::INT", "NULL"),
+        ("nullif(item, 2)", "NULL"),
         ("item", "value := 'w'"),
         ("2e9", "limit"),
         ("'a'", "numbers"),
@@ -242,7 +256,8 @@ def test_top_rules_stop_at_the_counts_that_they_need(con):
     counts = column(con, "SELECT count FROM top_rules(t, 50, 0) ORDER BY count DESC")
     assert len(counts) == 50 and all(higher >= lower >= 10 for higher, lower in pairwise(counts))
     assert value(con, "SELECT count(*) FROM top_rules(t, 1000, 0, min_count := 2)") == 70
-    refused(con, "FROM top_rules(t, 1000, 0)", "Lower k", "max_len")
+    assert rows(con, "SELECT count(*), max(len(antecedent)) FROM top_rules(t, 1000, 0)") == [(1000, 1)]
+    refused(con, "FROM top_rules(t, 1000, 0, max_rows := 999)", "Lower k")
     refused(con, "FROM top_rules(t, 0, 0.5)", "top_rules: k")
 
 
@@ -259,7 +274,7 @@ def test_top_rules_stop_at_the_counts_that_they_need(con):
     "options",
     [
         "",
-        ", group_by := 'shop'",
+        ", group_by := 'shop', taxonomy := (SELECT 'a', 'b')",
         ", weight := 'n', value := 'n'",
         ", taxonomy := (SELECT 'a', 'b')",
         ", features := ['n', 'item']",

@@ -97,8 +97,23 @@ def test_recommend_takes_rules_written_by_hand(shop):
 def test_recommend_refuses_rules_that_cannot_apply(shop):
     refused(shop, "FROM recommend(negative_rules(t, 0.25, 0.3), t)", "negative rules")
     refused(shop, "FROM recommend(t, t)", "'antecedent'")
-    refused(shop, "FROM recommend(r, (SELECT 1 AS tid, 2 AS item))", "numbers", "levels")
+    refused(shop, "FROM recommend(r, (SELECT 1 AS tid, 2 AS item))", "like '2'", "levels")
+    shop.execute(
+        "CREATE TABLE by_age AS FROM apriori((SELECT range % 8 AS age, age < 2 AS young FROM range(80)), 0.1, 1, exclude := [])"
+    )
+    refused(shop, "FROM recommend(by_age, t)", "features")
+    refused(shop, "FROM recommend(by_age, (SELECT '1' AS age), exclude := [])", "'age' is text")
+    assert column(shop, "SELECT item FROM recommend(by_age, (SELECT 1 AS AGE), features := ['age'])") == ["young=true"]
     refused(shop, "FROM recommend(r, (SELECT *, 1 AS shop FROM t), group_by := 'shop')", "'shop'")
+
+
+def test_recommend_through_a_taxonomy_of_ranges(con):
+    con.execute("CREATE TABLE t AS SELECT range % 8 AS age, if(age < 2, 'toy', 'book') AS buy FROM range(80)")
+    reading = "exclude := [], taxonomy := (SELECT 'age=[0, 2)', 'young')"
+    con.execute(f"CREATE TABLE r AS FROM apriori(t, 0.1, 1, antecedent := ['young'], max_len := 2, {reading})")
+    assert rows(con, f"SELECT item, because FROM recommend(r, (SELECT 0 AS age), {reading})") == [
+        ("buy=toy", ["young"])
+    ]
 
 
 def test_recommend_among_many_rules_and_baskets(con):
@@ -122,6 +137,7 @@ CLEAN = 'whole milk,"rolls, buns"\n12" pizza,café,007\ntea\n'
         ('whole milk , "rolls, buns" \n"12"" pizza", café,"",007\n tea', "utf-8", ""),
         ('whole milk;rolls, buns\n12" pizza;café;007\ntea\n', "latin-1", ", ';', encoding := 'latin-1'"),
         ('whole milk\trolls, buns\n12" pizza\tcafé\t007\ntea\n', "utf-16", r", sep := '\t', encoding := 'utf-16'"),
+        ("sep=,\r\r\n" + CLEAN.replace("\n", ', "" \r\r\n'), "utf-8", ""),
         ("Baskets of May\n" + CLEAN, "utf-8", ", skip := 1"),
     ],
 )
@@ -137,5 +153,10 @@ def test_read_baskets_feeds_the_miner(con, tmp_path):
     refused(con, f"FROM read_baskets('{path}', '')", "read_baskets: sep")
     (path := tmp_path / "other.csv").write_text("tea;jam\nmilk\nrolls, buns;tea\nsoap;mop\n")
     refused(con, f"FROM read_baskets('{path}')", "sep := ';'")
+    for text in ('"a";"b"\n"c";"d"\n', "milk 1,5%;bread\nmilk 1,5%;jam\nbread;jam\n"):
+        path.write_text(text)
+        refused(con, f"FROM read_baskets('{path}')", "sep := ';'")
+    path.write_text('tea,"two\nlines",jam\n')
+    refused(con, f"FROM read_baskets('{path}')", "line break", 'tea,"two')
     path.write_text("")
     assert column(con, f"FROM read_baskets('{path}')") == []

@@ -164,6 +164,8 @@ def test_nan_is_missing_and_zero_has_one_sign(con):
         ("SELECT tid % 2 AS till, tid // 2 AS receipt, item FROM t", ", tid := ['till', 'receipt']"),
         ("SELECT md5(tid::VARCHAR)::UUID AS order_id, item AS product_id FROM t", ""),
         ("SELECT tid * 1000000000000, item FROM t", ""),
+        ("SELECT tid AS stage_id, item AS action FROM t", ""),
+        ("SELECT tid AS patient_id, item AS visit_reason FROM t", ""),
     ],
 )
 def test_basket_shapes(con, source, options):

@@ -29,7 +29,9 @@ def found_rules(con, call):
 
 @pytest.mark.parametrize("function", ["apriori", "top_rules", "negative_rules"])
 @pytest.mark.parametrize("seed", range(60))
-def test_rules(con, function, seed):
+def test_rules(con, monkeypatch, function, seed):
+    if seed % 2:  # So that top_rules oversteps, and settles ties shortest first.
+        monkeypatch.setattr("dbmine.rules.top._budgets", lambda k, groups: (3, 3))
     chance = random.Random(f"{function} {seed}")
     case = random_case(con, chance, *((5, 3) if function == "negative_rules" else (6, 5)))
     sides = [chance.choices(case.items(), k=size) for size in (1, 2, 4)]

@@ -88,7 +88,7 @@ def suggest(candidates: Mapping[int, Candidate], bic_of_one: float | None) -> tu
     if not partly:
         return (
             None,
-            f"No clear clusters: no k leaves a clear gap between any two. The best silhouette is {top:.2f}, at k = {best}.",
+            f"No clear clusters: no k leaves a gap between any two. The best silhouette is {top:.2f}.",
         )
     best = max(partly, key=lambda k: round(several[k].silhouette, 9))
     return best, f"Highest silhouette, {several[best].silhouette:.2f}, of those with gaps. {_gaps(best, several[best])}"

@@ -184,7 +184,7 @@ def _chain(kind: int, columns: Array, matrix: Array, sizes: Array, pairs: Array,
 
 @kernel
 def _nearest_centres_first(columns: Array, sizes: Array, pairs: Array, heights: Array, stop: Array) -> None:
-    """Each cluster keeps its nearest. Once that has merged, the distance is only a bound, and is found anew if least."""
+    """Each cluster keeps its nearest. Once that has merged, the distance is a bound, and is found anew if least."""
     rows = left = columns.shape[1]
     point, out, gaps = np.empty(len(columns)), np.empty(rows), np.zeros(rows)
     names, places, nearest = np.arange(rows), np.arange(rows), np.full(rows, -1, np.int64)

@@ -151,7 +151,7 @@ def _chances(strip: Array, components: Components, is_diagonal: bool, chances: A
 
 @kernel
 def _expect(points: Array, components: Components, is_diagonal: bool, stop: Array) -> tuple[Array, float]:
-    """float64[k, axes + 1, axes + 1]: each component's weighted products of deviations, and of 1. And the likelihood."""
+    """float64[k, axes + 1, axes + 1]: the weighted products of deviations, and of 1. And the log-likelihood."""
     means = components[0]
     k, axes = means.shape
     sums, likelihood = np.zeros((k, axes + 1, axes + 1)), 0.0

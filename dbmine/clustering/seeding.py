@@ -1,6 +1,6 @@
 """Random starting centres that depend on the rows' values and the seed, and never on the rows' order.
 
-Draws pick ranks in the order of `distances/ordering.py`. Equal rows take neighbouring ranks, so each is drawn on its own.
+Draws pick ranks in the order of `distances/ordering.py`. Equal rows take neighbouring ranks, so each is drawn alone.
 """
 
 import math

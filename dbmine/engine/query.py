@@ -99,7 +99,7 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
             sources = {table: "__dbmine_kept" if name == twice.name else name for table, name in sources.items()}
         if plan.scored is None:
             feeds[plan.extends] = Feed({**feeds[plan.extends].fields, ROW: column("__dbmine_row")})
-    selections = [_selecting(feed, sources[table]) for table, feed in feeds.items()]
+    selections = [_selecting(feed, sources.get(table)) for table, feed in feeds.items()]
     fed = [sql(_FEED, slot=literal(slot), rows=rows) for slot, rows in enumerate(selections)]
     steps.append(step("__dbmine_wait", sql(_WAIT, fed=array(fed))))
     steps.append(step("__dbmine_fitted", sql(_FITTED), materialized=True))
@@ -124,9 +124,10 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
     return with_steps(body, steps, recursive=True)
 
 
-def _selecting(feed: Feed, source: str) -> exp.Select:
+def _selecting(feed: Feed, source: str | None) -> exp.Select:
     fields = struct(feed.fields).as_("__dbmine_fields")
-    return exp.select(fields).from_(source).where(*feed.where).group_by(*feed.group_by)
+    rows = exp.select(fields)
+    return rows.from_(source).where(*feed.where).group_by(*feed.group_by) if source else rows
 
 
 def _over(result: Node, value: Node) -> Node:

@@ -8,11 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError, show
 from dbmine.features.groups import Groups, Rows
 from dbmine.features.keys import MISSING, factorize, key_text
 from dbmine.features.lists import Lists, offsets_of
 from dbmine.features.matrix import ColumnReader, feature_field
 from dbmine.features.ranges import Axis, Range
+from dbmine.features.schema import folded
 from dbmine.features.selection import Selection
 from dbmine.features.table import Table
 
@@ -37,6 +39,10 @@ def read_attributes(
             lengths.append(np.ones(len(labels), np.int64))
         else:
             numbers, known = _ordered_values(chunks, ColumnReader(column, feature), groups)
+            if column.kind == "real" and column.type not in ("FLOAT", "DOUBLE") and (abs(numbers) >= 2**53).any():
+                raise MiningError(
+                    f"{show(column.name)} has numbers too long to cut exactly. Cast it to BIGINT or DOUBLE."
+                )
             codes, listed = divide(column.name, Axis(column, feature), numbers, known)
             labels = pa.array([label for cell in listed for label in cell], pa.string())
             lengths.append(np.array([len(cell) for cell in listed], np.int64))
@@ -58,6 +64,14 @@ def columns_of(texts: pa.Array, names: Sequence[str]) -> Array:
     for place, name in sorted(enumerate(names), key=lambda pair: len(pair[1])):
         places[pc.starts_with(texts, name + "=").to_numpy(zero_copy_only=False)] = place
     return places
+
+
+def respelled(texts: pa.Array, names: Sequence[str]) -> pa.Array:
+    """Items with their columns' names in the case that `names` have."""
+    for name in names:
+        is_own = pc.starts_with(pc.ascii_lower(texts), folded(name).decode() + "=")
+        texts = pc.if_else(is_own, named(name, pc.utf8_slice_codeunits(texts, len(name) + 1)), texts)
+    return texts
 
 
 def cutting(groups: Groups, weights: Array | None, bins: int, max_merge: int | None) -> Divide:

@@ -12,7 +12,7 @@ from dbmine.features.groups import group_fields
 from dbmine.features.keys import comparable, key_sql, key_text, without_nan
 from dbmine.features.matrix import feature_fields
 from dbmine.features.schema import Column, Schema, folded
-from dbmine.features.selection import CATEGORICAL, NUMERIC, Selection, select_features
+from dbmine.features.selection import CATEGORICAL, NUMERIC, Selection, is_key_name, select_features
 from dbmine.syntax import Fields, Node, array, call, cast, column, sql, struct
 
 TEXT_ITEM = Column("item", "VARCHAR", "text")
@@ -20,7 +20,7 @@ TEXT_ITEM = Column("item", "VARCHAR", "text")
 _BASKET_WORD = re.compile(
     r"^t?id$|order|basket|trans|txn|invoice|receipt|cart(?!on)|session|visit|ticket|bill|customer|user", re.I
 )
-_ITEM_WORD = re.compile(r"item|product|sku|article|stock|upc|category|tag", re.I)
+_ITEM_WORD = re.compile(r"item|product|sku|article|stock|upc|category|(?<![a-z])tag", re.I)
 
 
 class TaxonomyColumns(NamedTuple):
@@ -97,7 +97,10 @@ class BasketColumns:
         else:
             fields["list"] = call("flatten", call("list", items)) if is_list else call("list", items)
         if self.weight:
-            fields |= {"weight": call("min", amounts["weight"]), "top weight": call("max", amounts["weight"])}
+            fields |= {
+                "weight": call("min", amounts["weight"]),
+                "top weight": sql("max(coalesce($weight, CAST('nan' AS DOUBLE)))", weight=amounts["weight"]),
+            }
             conditions.append(sql("$item IS NOT NULL", item=self.items.sql))
         return fields, conditions, grouping
 
@@ -120,7 +123,8 @@ def common_item(columns: Sequence[Column]) -> Column:
     if all(each.kind == "integer" and each.type != "UBIGINT" for each in typed):
         return Column("item", "BIGINT", "integer")
     fractional = [each for each in typed if each.kind == "real" and "INT" not in each.type]
-    if fractional and any(each.kind in NUMERIC and each.type != fractional[0].type for each in typed):
+    times = {each.type for each in typed if each.kind == "time"}
+    if len(times) > 1 or (fractional and len({each.type for each in typed if each.kind in NUMERIC}) > 1):
         types = " and ".join(dict.fromkeys(each.type for each in typed))
         raise MiningError(f"items of the types {types} would not match. Cast them to one type.")
     return TEXT_ITEM
@@ -223,4 +227,8 @@ def _basketness(candidate: Column) -> int:
     """Positive if the column sounds like a basket's id, and negative if like its items."""
     if candidate.kind == "list":
         return -2
-    return -1 if _ITEM_WORD.search(candidate.name) else int(bool(_BASKET_WORD.search(candidate.name)))
+    if _ITEM_WORD.search(candidate.name):
+        return -1
+    if word := _BASKET_WORD.search(candidate.name):  # order_no is a basket, but order_status need not be.
+        return 2 if is_key_name(candidate.name) or len(candidate.name) - word.end() <= 4 else 1
+    return int(is_key_name(candidate.name))

@@ -110,13 +110,15 @@ def _weights(table: Table, columns: BasketColumns, groups: Groups) -> Array | No
     if columns.weight is None:
         return None
     name, weights = show(columns.weight.name), table.doubles("weight")
+    top = table.doubles("top weight") if table.has("top weight") else weights
+    weights[np.isnan(top)] = np.nan
     if (wrong := ~((weights >= 0) & (weights == np.floor(weights)) & np.isfinite(weights))).any():
         row = int(wrong.argmax())
         found = "NULL" if np.isnan(weights[row]) else f"{weights[row]:g}"
         raise groups.blame_row(
             row, f"a weight is a number of baskets, a whole number from 0 up, but {name} holds {found}."
         )
-    if table.has("top weight") and (differs := (top := table.doubles("top weight")) != weights).any():
+    if (differs := top != weights).any():
         row = int(differs.argmax())
         raise groups.blame_row(
             row,

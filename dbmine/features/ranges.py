@@ -47,12 +47,18 @@ class Axis:
             ends = np.flatnonzero(np.append(values[1:] != values[:-1], True))
             below = np.append(0, np.cumsum(weights[order])[ends])
         values = values[ends]
-        firsts, edges = [0], []
+        firsts, edges, counts = [0], [], np.diff(below)
+        commonest = np.argpartition(-counts, min(bins, len(counts)) - 1)[:bins]
+        common = sorted(zip(counts[commonest].tolist(), commonest.tolist(), strict=True), reverse=True)
         for left in range(bins, 1, -1):
             start = firsts[-1]
             if start == len(values) - 1:
                 break
-            share = (below[-1] - below[start]) / left
+            rest, sharing = below[-1] - below[start], left
+            for count, place in common:  # A value that fills a range has its own.
+                if place >= start and sharing > 1 and count * sharing > rest:
+                    rest, sharing = rest - count, sharing - 1
+            share = rest / sharing
             best = start + 1
             if len(values) - start > left:
                 best = min(int(below.searchsorted(below[start] + share)), len(values) - 1)
@@ -69,7 +75,7 @@ class Axis:
             Range(low, high, place == len(edges)) for place, (low, high) in enumerate(zip(lows, highs, strict=True))
         ]
         for place, (first, stop) in enumerate(zip(firsts, [*firsts[1:], len(values)], strict=True)):
-            if stop - first == 1:
+            if stop - first == 1 and not self._is_rounded(values[first]):
                 ranges[place] = Range(values[first].item(), values[first].item(), True)
         return ranges
 
@@ -118,8 +124,14 @@ class Axis:
 
     def roundest(self, above: Number, up_to: Number, target: Number) -> Number:
         """The roundest number in (above, up_to], and of several the nearest to `target`, which is one."""
+        if self._is_rounded(up_to) and up_to - 1 > above:
+            up_to, target = up_to - 1, min(target, up_to - 1)
         fitting = (each for each in self._near(target, up_to - above) if above < each <= up_to)
         return next(fitting, target)
+
+    def _is_rounded(self, value: Number) -> bool:
+        """Far dates lose their microseconds in a double, as the common 9999-12-31 23:59:59.999999 does."""
+        return self._type.startswith("timestamp") and abs(value) > 2**33
 
     def _outward(self, extreme: Number, inner: Number, direction: int) -> Number:
         slack = abs(extreme * _SLACK - inner * _SLACK)

@@ -79,7 +79,7 @@ class Plan:
     """One call, as three steps: feed these fields to Python, fit, and make these columns of the result."""
 
     feeds: Mapping[str, Feed]
-    """By table parameter."""
+    """By table parameter. Under any other name, a feed is one row of constants."""
     fit: Callable[[Mapping[str, Table], Workers], Result]
     shape: Shape
     columns: Fields

@@ -118,7 +118,7 @@ def _plan_dendrogram(arguments: Arguments) -> Plan:
                 found[f"{side}_id"] = group.extra[1][1].take(pa.array(codes, mask=codes < 0))
         return found
 
-    source.add_extra({"number": sql("row_number() OVER ()"), **{"id": key_sql(each) for each in ids}}, read)
+    source.add_extra({"number": sql("row_number() OVER ()"), **({"id": key_sql(ids[0])} if ids else {})}, read)
     plan = source.reporting(_STEPS, steps)
     columns = {name: value for name, value in plan.columns.items() if not name.endswith("_id")}
     return replace(

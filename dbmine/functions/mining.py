@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show, show_all
-from dbmine.features.attributes import columns_of, cutting
+from dbmine.features.attributes import columns_of, cutting, respelled
 from dbmine.features.basket_columns import BasketColumns
 from dbmine.features.baskets import Baskets
 from dbmine.features.keys import key_text
@@ -21,7 +21,7 @@ from dbmine.functions.carriers import carried
 from dbmine.functions.declaration import Arguments, Result
 from dbmine.rules.constraints import Constraints
 from dbmine.rules.itemsets import TooMany
-from dbmine.rules.miner import Miner, RuleOptions
+from dbmine.rules.miner import Miner, RuleOptions, Rules
 from dbmine.rules.spelling import Speller
 from dbmine.rules.top import top_rules
 from dbmine.rules.trie import ANTECEDENT, CONSEQUENT, COUNT, HOLDERS, ITEM, Itemsets, members_of, unnegated
@@ -37,7 +37,8 @@ class Mining:
         self._arguments, self._source = arguments, source
         divide = partial(cutting, bins=arguments["bins"], max_merge=arguments["max_merge"])
         self._baskets = baskets = Baskets(tables["tbl"], tables.get("taxonomy"), source, divide, workers)
-        constraints = Constraints(baskets.families, baskets.ancestors, *map(self._side, ("antecedent", "consequent")))
+        sides = [self._side(side, tables.get(side)) for side in ("antecedent", "consequent")]
+        constraints = Constraints(baskets.families, baskets.ancestors, *sides)
         self._miner = Miner(baskets, constraints, arguments["max_len"] or _UNLIMITED, workers)
         self._min_counts = self._miner.database.min_counts(
             arguments["minsup"] or Fraction(0), arguments["min_count"] or 1
@@ -72,13 +73,22 @@ class Mining:
         thresholds = given["minconf"], given["min_lift"] or Fraction(0), given["max_consequent"] or _UNLIMITED
         options = RuleOptions(*thresholds, given["redundant"], is_negative)
         try:
-            if "k" in given:
-                rules = top_rules(self._miner, given["k"], self._min_counts, options, limit)
-            else:
+            if "k" not in given:
                 rules = self._miner.rules(self._min_counts, options, limit, max_rows if given["redundant"] else limit)
-            rows, found, _ = rules.at_most(max_rows)
+                return self._rule_result(rules.at_most(max_rows), is_negative)
+            parts, count = [], 0
+            for rules in top_rules(self._miner, given["k"], self._min_counts, options, limit):
+                if (count := count + len(rules.rows)) > max_rows:
+                    raise TooMany("rules", max_rows, [rules.groups()])
+                if len(rules.rows):
+                    parts.append(self._rule_result(rules, False).read(pa.array(np.arange(len(rules.rows)))))
         except TooMany as excess:
             raise self._refusal(excess) from None
+        fields = [pa.concat_arrays(field) for field in zip(*parts, strict=True)]
+        return Result(lambda positions: [field.take(positions) for field in fields], count)
+
+    def _rule_result(self, rules: Rules, is_negative: bool) -> Result:
+        rows, found, _ = rules
         output = self._output(found, self._miner.rule_values(rules, is_negative) if self._source.value else None)
         counts, speller = found.rows[:, COUNT], output.speller
 
@@ -96,32 +106,37 @@ class Mining:
     def _output(self, found: Itemsets, values: Array | None) -> "_Output":
         return _Output(found, self._miner.database.items.values[found.items], values, self._baskets, self._source)
 
-    def _side(self, option: str) -> Array | None:
+    def _side(self, option: str, cast: Table | None) -> Array | None:
         """Which values an option lists. A column's name stands for all its items."""
         listed: Sequence[str] | None = self._arguments.get(option)
         if listed is None:
             return None
-        source, texts = self._source, key_text(self._source.item, self._baskets.values)
-        names = {folded(name): name for name in (*source.feature_names, *source.level_names)}
-        if source.item.kind in ("integer", "real"):
-            numbers = {_number(entry, option) for entry in listed}
-            if source.item.kind == "real":
-                return np.array([Decimal(text) in numbers for text in texts.to_pylist()], bool)
+        source, values = self._source, self._baskets.values
+        if cast:
+            (keys,) = cast.values("items")
+            if None in keys:
+                raise MiningError(
+                    f"{option} lists {show(listed[keys.index(None)])}, but the items are {source.item.type}."
+                )
+            return pc.is_in(values.cast(pa.string()), pa.array(keys, pa.string())).to_numpy(zero_copy_only=False)
+        texts, names = key_text(source.item, values), (*source.feature_names, *source.level_names)
+        if source.item.kind == "integer":
+            numbers = [_number(entry, option) for entry in listed]
             listed = [str(int(number)) for number in numbers if number == number.to_integral_value()]
-        columns = [names[folded(entry)] for entry in listed if folded(entry) in names]
+        columns = [name for name in names if folded(name) in map(folded, listed)]
+        entries = respelled(pa.array(listed, pa.string()), names)
         if names and (source.level_names or not source.taxonomy):
-            for entry in listed:
-                if folded(entry) not in names and not entry.startswith(tuple(f"{name}=" for name in names.values())):
+            for entry, column in zip(listed, columns_of(entries, names), strict=True):
+                if column < 0 and folded(entry) not in map(folded, names):
                     raise MiningError(
                         f"{option} lists {show(entry)}, but each item here is 'column=value'. List such items, or "
-                        f"whole columns: {show_all(names.values())}."
+                        f"whole columns: {show_all(names)}."
                     )
-        is_listed = pc.is_in(texts, pa.array(listed, pa.string())).to_numpy(zero_copy_only=False)
-        return is_listed | (columns_of(texts, columns) >= 0)
+        return pc.is_in(texts, entries).to_numpy(zero_copy_only=False) | (columns_of(texts, columns) >= 0)
 
     def _refusal(self, excess: TooMany) -> MiningError:
         given = self._arguments
-        first = "Lower k, or set min_count" if "k" in given else "Raise minsup"
+        first = "Lower k or minconf, or set min_count" if "k" in given else "Raise minsup"
         others = ["max_len"]
         if "kind" in given:
             others += {"all": ["kind := 'closed' or 'maximal'"], "closed": ["kind := 'maximal'"]}.get(given["kind"], [])

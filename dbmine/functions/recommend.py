@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.features.basket_columns import BasketColumns, as_item, common_item, find_baskets, list_sql
-from dbmine.features.keys import factorize
+from dbmine.features.keys import factorize, key_text
 from dbmine.features.positions import Positions
 from dbmine.features.schema import Column, Kind, Schema
-from dbmine.features.selection import NUMERIC
+from dbmine.features.selection import NUMERIC, Selection
 from dbmine.features.table import Table
 from dbmine.functions.arguments import COLUMNS, PREFIX, TABLE, Parameter, required, whole
 from dbmine.functions.basket_options import BASKET_OPTIONS, BASKETS, taxonomy_feed
@@ -68,7 +68,7 @@ def _plan(arguments: Arguments) -> Plan:
 def _fit(
     source: BasketColumns, sides: list[Column], item: Column, top: int, tables: Mapping[str, Table], workers: Workers
 ) -> Result:
-    from dbmine.features.attributes import columns_of, matching
+    from dbmine.features.attributes import columns_of, matching, respelled
     from dbmine.features.baskets import Baskets
     from dbmine.features.lists import Lists, unnest
     from dbmine.rules.recommending import Recommender, RuleTable
@@ -80,11 +80,19 @@ def _fit(
     coded = [factorize(chunks, workers) for chunks in pieces]
     known = [as_item(side.children[0], own.values, item) for side, own in zip(sides, coded, strict=True)]
     rule_groups, basket_groups = _groups(rules, table, bool(source.groups), workers)
-    baskets = Baskets(table, tables.get("taxonomy"), source, lambda *_: matching(known[0]), workers)
-    if source.item.kind == "integer" and item.kind == "text" and len(known[0]):
-        _check_match(known[0])
-
+    spelled = pa.array([], pa.string())
+    if item.kind == "text":
+        known = [respelled(each, (*source.feature_names, *source.level_names)) for each in known]
+        spelled = pa.concat_arrays(known)
+    ranges = [spelled]
+    if source.feature_names and source.taxonomy:
+        children = factorize(tables["taxonomy"].column("level0"), workers).values
+        ranges.append(key_text(source.taxonomy.columns[0], children))
+    baskets = Baskets(table, tables.get("taxonomy"), source, lambda *_: matching(pa.concat_arrays(ranges)), workers)
     known.append(as_item(source.item, baskets.values, item))
+    if len(spelled) and len(known[2]):
+        _check_match(spelled, known[2], source)
+
     codes, values = factorize([each for each in known if len(each)], workers)
     renamed = [np.append(each, np.int32(-1)) for each in np.split(codes, np.cumsum([len(each) for each in known[:2]]))]
     lists = []
@@ -125,12 +133,26 @@ def _groups(rules: Table, baskets: Table, is_grouped: bool, workers: Workers) ->
     return of_rules, np.where(of_baskets > of_rules.max(initial=-1), np.int32(-1), of_baskets)
 
 
-def _check_match(rule_items: pa.Array) -> None:
-    if not pc.any(pc.match_substring_regex(rule_items, r"^-?\d+$")).as_py():
+def _check_match(rule_items: pa.Array, basket_items: pa.Array, source: BasketColumns) -> None:
+    """A basket may have no item that a rule knows, but these signs show that none could."""
+
+    def has(items: pa.Array, pattern: str) -> pa.Array:
+        return pc.match_substring_regex(items, pattern)
+
+    is_numeric_for_text = source.item.kind == "integer" and not pc.any(has(rule_items, r"^-?\d+$")).as_py()
+    if is_numeric_for_text or (pc.all(has(rule_items, ".=")).as_py() and not pc.any(has(basket_items, ".=")).as_py()):
         raise MiningError(
-            f"the baskets' items are numbers, but the rules' are text such as {show(rule_items[0].as_py())}. "
-            "Give the same taxonomy, levels or features as when the rules were mined."
+            f"the baskets' items are like {show(basket_items[0].as_py())}, but the rules' are like "
+            f"{show(rule_items[0].as_py())}. Give the same taxonomy, levels or features as when the rules were mined."
         )
+    for feature in source.items.features if isinstance(source.items, Selection) else ():
+        own = rule_items.filter(pc.starts_with(rule_items, feature.name + "="))
+        is_range = pc.and_(has(own, r"=\[.+, .+[)\]]$"), pc.invert(pc.is_in(own, basket_items)))
+        if feature.type == "category" and pc.any(is_range).as_py():
+            raise MiningError(
+                f"the rules have ranges such as {show(own.filter(is_range)[0].as_py())}, but {show(feature.name)} is "
+                "text. Cast it to a number, or give the same ordinal as when the rules were mined."
+            )
 
 
 RECOMMEND = TableFunction(

@@ -8,6 +8,8 @@ from typing import Any, Literal
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
 from dbmine.features.basket_columns import find_baskets
+from dbmine.features.keys import key_sql
+from dbmine.features.schema import Column
 from dbmine.features.table import Table
 from dbmine.functions.arguments import (
     COLUMN,
@@ -33,7 +35,7 @@ from dbmine.functions.declaration import (
     result_field,
     result_fields,
 )
-from dbmine.syntax import Fields, Node, cast, sql
+from dbmine.syntax import Fields, Node, array, cast, literal, sql
 
 Output = Literal["itemsets", "rules", "negative rules"]
 _MAX_ROWS = 20_000_000
@@ -111,12 +113,23 @@ def _plan(output: Output, arguments: Arguments) -> Plan:
     list_type = f"{source.item.type}[]"
     columns = _itemset_columns(list_type) if output == "itemsets" else _rule_columns(list_type, output != "rules")
     return Plan(
-        feeds={"tbl": Feed(*source.query()), **taxonomy_feed(source)},
+        feeds={"tbl": Feed(*source.query()), **taxonomy_feed(source), **_listed_items(source.item, arguments)},
         fit=fit,
         shape=_SHAPES[output.removeprefix("negative "), bool(source.value)][carrier(source.item)],
         keys=group_columns(source.groups),
         columns={**columns, **(result_fields("value") if source.value else {})},
     )
+
+
+def _listed_items(item: Column, arguments: Arguments) -> dict[str, Feed]:
+    """Items of a type with several spellings are cast by SQL."""
+    return {
+        side: Feed(
+            {"items": array(key_sql(item, cast(literal(each), item.type, lenient=True)) for each in arguments[side])}
+        )
+        for side in ("antecedent", "consequent")
+        if arguments.get(side) and item.kind in ("real", "time", "other")
+    }
 
 
 def _count(name: str) -> Node:

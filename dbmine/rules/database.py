@@ -48,7 +48,7 @@ class Database(NamedTuple):
 def number_items(baskets: Lists, values: int, group_of_basket: Array, groups: int, workers: Workers) -> Items:
     """Replace each value in the baskets by its item in the basket's group."""
     if groups <= 1:
-        return Items(np.arange(values), np.zeros(values, np.int32))
+        return Items(np.arange(values * groups), np.zeros(values * groups, np.int32))
     numbers = np.arange(len(group_of_basket) + 1)
     starts, order = transpose(numbers, group_of_basket, numbers[:-1].astype(np.int32), groups)
     blocks = workers.blocks(groups, len(baskets.members) // groups + 1)

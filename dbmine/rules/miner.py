@@ -12,7 +12,7 @@ from dbmine.rules.database import gather, number_items
 from dbmine.rules.generation import Bounds, generate, round_up
 from dbmine.rules.itemsets import TooMany, Wanted, mine
 from dbmine.rules.lookup import Index, index_itemsets, wholes_of
-from dbmine.rules.negative import negative_rules
+from dbmine.rules.negative import check_pairs, negative_rules
 from dbmine.rules.redundancy import drop_redundant
 from dbmine.rules.trie import ANTECEDENT, CONSEQUENT, Itemsets, unnegated
 from dbmine.rules.values import Ledger, sum_values
@@ -36,6 +36,9 @@ class Rules(NamedTuple):
     def groups(self) -> Array:
         return self.itemsets.groups_of(unnegated(self.rows[:, ANTECEDENT]))
 
+    def where(self, kept: Array) -> "Rules":
+        return self._replace(rows=self.rows[kept])
+
     def at_most(self, limit: int) -> "Rules":
         if len(self.rows) > limit:
             raise TooMany("rules", limit, [self.groups()])
@@ -48,22 +51,26 @@ class Miner:
         items = number_items(lists, len(baskets.values), groups.codes, groups.count, workers)
         self._ledger = baskets.lines and Ledger(baskets.lines, lists.members.copy(), baskets.weights)
         self.database = gather(lists, baskets.weights, items, groups.count)
-        self._constraints, self._max_len, self._workers = constraints, max_len, workers
+        self._constraints, self.max_len, self._workers = constraints, max_len, workers
 
     def itemsets(self, min_counts: Array, kind: str, allowed: int) -> Itemsets:
-        return mine(self.database, min_counts, self._constraints, Wanted(self._max_len, allowed, kind), self._workers)
+        return mine(self.database, min_counts, self._constraints, Wanted(self.max_len, allowed, kind), self._workers)
 
-    def rules(self, min_counts: Array, options: RuleOptions, max_itemsets: int, max_rules: int) -> Rules:
+    def rules(
+        self, min_counts: Array, options: RuleOptions, max_itemsets: int, max_rules: int, max_len: int | None = None
+    ) -> Rules:
         """`max_rules` counts the redundant rules that are not seen at once."""
         database, constraints, workers = self.database, self._constraints, self._workers
-        wanted = Wanted(max(1, self._max_len - 1), max_itemsets)
+        max_len = min(self.max_len, max_len or self.max_len)
+        wanted = Wanted(max(1, max_len - 1), max_itemsets)
         if not options.is_negative:
-            wanted = Wanted(self._max_len, max_itemsets, required=self._rarer_side())
+            wanted = Wanted(max_len, max_itemsets, required=self._rarer_side())
         itemsets = mine(database, min_counts, constraints, wanted, workers)
         traits, lookup = constraints.traits(database.items.values[itemsets.items]), index_itemsets(itemsets)
         least = *round_up(options.minconf, 2**62), *round_up(options.min_lift, 2**62)
-        bounds = Bounds(*least, options.max_consequent, self._max_len, max_rules, int(not options.keeps_redundant))
+        bounds = Bounds(*least, options.max_consequent, max_len, max_rules, int(not options.keeps_redundant))
         if options.is_negative:
+            check_pairs(itemsets, max_len, max_itemsets)
             rows = negative_rules(database, itemsets, min_counts, traits, bounds, workers)
         else:
             rows = generate(itemsets, lookup, traits, bounds, workers)

@@ -11,12 +11,24 @@ from dbmine.compute.workers import Workers
 from dbmine.rules.constraints import FOR_ANTECEDENT, FOR_CONSEQUENT, Traits, clash, has
 from dbmine.rules.database import Database
 from dbmine.rules.generation import CHUNK, Bounds, add_rule, collect, room_for_more
+from dbmine.rules.itemsets import TooMany
 from dbmine.rules.projection import Merged, bit_shifts, count_both, index_by_item, intersect, project, set_bits
 from dbmine.rules.trie import COUNT, ITEM, PARENT, SIZE, Itemsets, depth_first, enlarged
 
 Array = np.ndarray
 _BASKETS_AT_ONCE = 4096
+_PAIRS_PER_ROW = 50
 _CAN_BE_ANTECEDENT, _CAN_BE_CONSEQUENT = 1, 2
+
+
+def check_pairs(itemsets: Itemsets, max_len: int, max_itemsets: int) -> None:
+    """Pairs take time even where they give no rule."""
+    groups, sizes = itemsets.groups_of(np.s_[:]), itemsets.rows[:, SIZE]
+    width = int(sizes.max(initial=0)) + 1
+    by_size = np.bincount(groups * width + sizes, minlength=(groups.max(initial=0) + 1) * width).reshape(-1, width)
+    pairs = (by_size * by_size.cumsum(axis=1)[:, np.clip(max_len - np.arange(width), 0, width - 1)]).sum(axis=1)
+    if pairs.sum() > _PAIRS_PER_ROW * max_itemsets:
+        raise TooMany("pairs of frequent itemsets", _PAIRS_PER_ROW * max_itemsets, [pairs.argmax(keepdims=True)])
 
 
 def negative_rules(

@@ -4,50 +4,59 @@
 -- A field in double quotes may hold the separator, and doubles its own quotes.
 CREATE OR REPLACE TEMP MACRO dbmine_fields(line, sep) AS CASE
     WHEN contains(line, '"') THEN [
-        coalesce(replace(nullif(regexp_extract(field, '^\s*"(.*)"\s*$', 1), ''), '""', '"'), nullif(field, '""'))
-        FOR field IN regexp_extract_all(line || sep, '( *"(?:[^"]|"")*" *?|.*?)' || regexp_escape(sep), 1)
+        CASE
+            WHEN regexp_full_match(field, '\s*"([^"]|"")*"\s*') THEN replace(regexp_extract(field, '"(.*)"', 1), '""', '"')
+            ELSE field
+        END
+        FOR field IN regexp_extract_all(line || sep, '(\s*?"(?:[^"]|"")*"\s*?|.*?)' || regexp_escape(sep), 1)
     ]
     ELSE string_split(line, sep)
 END;
 
+CREATE OR REPLACE TEMP MACRO dbmine_separator(sep) AS replace(sep, '\t', chr(9));
+
 CREATE OR REPLACE TEMP MACRO read_baskets(path, sep := ',', skip := 0, encoding := 'utf-8') AS TABLE
 WITH
-    dbmine_options AS (
-        SELECT CASE
-            WHEN length(sep) > 0 THEN replace(sep, '\t', chr(9))
-            ELSE error('read_baskets: sep must be the text between two items, such as '';''.')
-        END AS separator
-    ),
     dbmine_lines AS MATERIALIZED (
         SELECT line, items, row_number() OVER () AS number
         FROM (
-            SELECT line, [trim(field, ' ' || chr(9)) FOR field IN dbmine_fields(line, replace(sep, '\t', chr(9)))] AS fields,
+            SELECT
+                trim(raw, chr(10) || chr(13)) AS line,
+                [trim(field, ' ' || chr(9)) FOR field IN dbmine_fields(line, dbmine_separator(sep))] AS fields,
                 [field FOR field IN fields IF field <> ''] AS items
             FROM read_csv(
-                path, columns := {line: 'VARCHAR'}, delim := '', quote := '', escape := '', header := false,
+                path, columns := {raw: 'VARCHAR'}, delim := '', quote := '', escape := '', header := false,
                 auto_detect := false, strict_mode := false, skip := skip, encoding := encoding
             )
         )
-        WHERE len(items) > 0
+        WHERE len(items) > 0 AND line NOT LIKE 'sep=_'
     ),
-    -- With the wrong separator each line would pass for one item.
-    dbmine_check AS (
-        SELECT CASE
-            WHEN count_if(other IS NOT NULL AND other <> (FROM dbmine_options)) > count(*) / 4 AND count_if(is_split) < count_if(other IS NOT NULL) / 2
-                THEN error(
-                    'read_baskets: the items seem to be separated by ''' || mode(other) || ''', not '''
-                    || (FROM dbmine_options) || '''. Pass sep := ''' || replace(mode(other), chr(9), '\t') || '''.'
-                )
-            ELSE (FROM dbmine_options) IS NOT NULL
-        END AS is_fine
-        FROM (
-            SELECT contains(line, (FROM dbmine_options)) AS is_split,
-                coalesce(
-                    nullif(regexp_extract(line, '^[^"]*?([;|,\t])', 1), ''),
-                    CASE WHEN regexp_full_match(line, '\d+( +\d+)+ *') THEN ' ' END
-                ) AS other
-            FROM dbmine_lines
-            WHERE number <= 2000
+    -- With the wrong separator each line would pass for one item. These are the first lines, outside their quotes.
+    dbmine_sample AS (SELECT regexp_replace(line, '"[^"]*"', '', 'g') AS bare FROM dbmine_lines WHERE number <= 2000),
+    dbmine_rival AS (
+        SELECT rival FROM dbmine_sample, (VALUES (','), (';'), ('|'), ('\t'), (' ')) AS rivals(rival)
+        GROUP BY rival
+        HAVING count_if(if(rival = ' ', regexp_full_match(bare, '\d+( +\d+)+ *'), contains(bare, dbmine_separator(rival))))
+            > greatest(count(*) / 4, count_if(contains(bare, dbmine_separator(sep))))
+    ),
+    dbmine_broken AS (
+        SELECT line FROM dbmine_lines
+        WHERE contains(line, '"') AND regexp_matches(
+            line, '^(?:(?:\s*"(?:[^"]|"")*"\s*|[^"]*)' || regexp_escape(dbmine_separator(sep)) || ')*\s*"(?:[^"]|"")*$'
         )
     )
-SELECT number AS tid, unnest(items) AS item FROM dbmine_lines WHERE (FROM dbmine_check);
+SELECT number AS tid, unnest(items) AS item
+FROM dbmine_lines
+WHERE (
+    SELECT CASE
+        WHEN coalesce(sep, '') = '' THEN error('read_baskets: sep must be the text between two items, such as '';''.')
+        WHEN rival IS NOT NULL THEN error(
+            'read_baskets: the items seem not to be separated by ''' || sep || '''. Pass sep := ''' || rival || '''.'
+        )
+        WHEN broken IS NOT NULL THEN error(
+            'read_baskets: a quote is left open, and an item can''t hold a line break. The line is: ' || broken
+        )
+        ELSE true
+    END
+    FROM (SELECT (SELECT min(rival) FROM dbmine_rival) AS rival, (SELECT min(line) FROM dbmine_broken) AS broken)
+);

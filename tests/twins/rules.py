@@ -84,7 +84,7 @@ class Shop:
     def top_rules(self, k, **options):
         def rank(entry):
             (body, head, *_), rule = entry
-            return -rule["count"], rule["antecedent_count"], rule["consequent_count"], len(body), len(head), body, head
+            return -rule["count"], len(body + head), rule["antecedent_count"], rule["consequent_count"], body, head
 
         return dict(sorted(self.rules(**options).items(), key=rank)[:k])
 

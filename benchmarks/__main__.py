@@ -5,7 +5,7 @@ import json
 import statistics
 import sys
 
-from benchmarks import clustering, latency, rule_options, rules, scalars, trees
+from benchmarks import clustering, clustering_methods, latency, rule_options, rules, scalars, trees
 from benchmarks.harness import measure, measure_here
 
 SUITES = {
@@ -20,6 +20,13 @@ SUITES = {
     "recommend": rule_options.RECOMMEND,
     "kmeans": clustering.SAME_START,
     "kmeans-defaults": clustering.DEFAULTS,
+    "gmm": clustering_methods.MIXTURES,
+    "dbscan": clustering_methods.DBSCAN,
+    "kmedoids": clustering_methods.MEDOIDS,
+    "hierarchical": clustering_methods.HIERARCHIES,
+    "distances": clustering_methods.DISTANCES,
+    "choose-k": clustering_methods.CHOOSING,
+    "large": clustering_methods.LARGE,
     "trees": trees.TREES,
     "scalars": scalars.SCALARS,
 }
@@ -39,6 +46,9 @@ def run_suite(suite, only):
     for workload in (each for each in SUITES[suite] if only in each.name):
         peers = {name: measure(suite, workload, name) for name in workload.contestants}
         ours = peers.pop("dbmine")
+        if not peers:
+            print(f"| {workload.name} | {ours['seconds']:.3f} | | | | {ours['megabytes']:.0f} | {ours['answer'][0]} |")
+            continue
         rivals = [found for name, found in peers.items() if name not in workload.peers_for_context]
         fastest = min(rivals, key=lambda found: found["seconds"])
         ratios.append(fastest["seconds"] / ours["seconds"])

@@ -34,6 +34,7 @@ class Workload:
     target: float = 2.0
     peers_for_context: tuple = field(default=())
     """Shown, but not held against the target."""
+    warm_up_rows: int = 10_000
 
 
 _bare_seconds = []
@@ -77,7 +78,7 @@ def measure_here(workload, contestant):
     run = workload.contestants[contestant]
     workload.setup(connection)
     # Load libraries and kernels on a few rows, so that the first full run shows only what the work takes.
-    connection.execute("ALTER TABLE t RENAME TO whole; CREATE TABLE t AS FROM whole LIMIT 10000")
+    connection.execute(f"ALTER TABLE t RENAME TO whole; CREATE TABLE t AS FROM whole LIMIT {workload.warm_up_rows}")
     (getattr(run, "warm_up", run))(connection)
     connection.execute("DROP TABLE t; ALTER TABLE whole RENAME TO t")
     gc.disable()  # It would slow the peers that make many objects.

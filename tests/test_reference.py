@@ -1,11 +1,14 @@
-"""Real data, against the answers of Weka, arules and pyfim."""
+"""Real data, against the answers of Weka, R and pyfim."""
 
+import json
 import math
 import re
 
+import numpy as np
 import pytest
 
 from tests.helpers import column, records, rows, value
+from tests.twins.clusters import partition
 
 BASKETS = ["retail", "T10I4D100K", "mushroom", "chess", "connect", "BMS-WebView-1", "groceries"]
 TABLES = ["adult", "contact-lenses", "credit-g", "diabetes", "iris", "labor", "soybean", "vote"]
@@ -122,3 +125,81 @@ def test_j48(con, reference, name):
         others = "SELECT * REPLACE (held_out AS fold) FROM folded JOIN range(1, 11) AS f(held_out) ON fold <> held_out"
         scored = f"FROM tree_classify(({others}), '{target}', folded, group_by := 'fold', exclude := 'held_out')"
         assert_figures(con, scored, target, classes, known["cv10"])
+
+
+def test_gower_on_flowers(con, reference):
+    known = reference.answers("gower_flower")
+    con.execute(
+        "CREATE TABLE t AS SELECT row_number() OVER () AS id, * FROM read_parquet(?)", [reference.path(known["data"])]
+    )
+    for run, flags in zip(known["runs"], (["tubers"], None), strict=True):
+        found = rows(con, "FROM distances(t, 'id', flags := ?)", flags)
+        assert len(found) == 18 * 17 // 2
+        assert [distance for _, _, distance in found] == pytest.approx(
+            [run["matrix"][a - 1][b - 1] for a, b, _ in found], abs=1e-13
+        )
+
+
+def test_pam_on_ruspini(con, reference):
+    known = reference.answers("pam_ruspini")
+    con.execute("CREATE TABLE t AS FROM kmedoids(?, 4, scale := 'none')", [reference.path(known["data"])])
+    assert column(con, "SELECT rowid + 1 FROM t WHERE is_medoid") == known["medoid_rows"]
+    assert partition(column(con, "SELECT cluster FROM t")) == partition(known["cluster_of_row"])
+    assert value(con, "SELECT sum(cluster_distance) FROM t") == pytest.approx(known["total_cost"], rel=1e-13)
+    assert value(con, "SELECT silhouette FROM cluster_quality(t, scale := 'none')") == pytest.approx(
+        known["mean_silhouette"], rel=1e-13
+    )
+    for method in ("kmeans", "kmedoids", "ward"):
+        assert value(con, f"SELECT k FROM choose_k(t, method := '{method}', scale := 'none') WHERE suggested") == 4
+
+
+@pytest.mark.parametrize("method", ["single", "complete", "average", "ward.D2", "centroid"])
+def test_hclust_on_us_arrests(con, reference, method):
+    known = reference.answers("hclust_USArrests")
+    given, theirs = (reference.path(known["data"]), method.removesuffix(".D2")), known["methods"][method]
+    _, left, right, heights, _ = map(
+        list, zip(*rows(con, "FROM dendrogram(?, linkage := ?) ORDER BY step", *given), strict=True)
+    )
+    assert (left, right) == (theirs["merge_left"], theirs["merge_right"])
+    assert heights == pytest.approx(theirs["heights"], rel=1e-13)
+    assert partition(column(con, "SELECT cluster FROM hierarchical(?, 4, linkage := ?)", *given)) == partition(
+        theirs["cutree_k4"]
+    )
+
+
+@pytest.mark.parametrize("scale", ["zscore", "none"])
+def test_mclust_on_faithful(con, reference, scale):
+    known = reference.answers("gmm_faithful")
+    theirs = known["converged"]
+    con.execute("CREATE TABLE m AS FROM gmm_fit(?, 2, scale := ?)", [reference.path(known["data"]), scale])
+    assert rows(con, "SELECT log_likelihood, -bic FROM m") == [
+        pytest.approx((theirs["log_likelihood"], theirs["bic_mclust"]), abs=1e-8)
+    ]
+    sizes, means = zip(
+        *rows(con, "SELECT size, center FROM cluster_centers(m) ORDER BY cluster DESC, feature"), strict=True
+    )
+    assert list(sizes[::2]) == theirs["sizes"] and means == pytest.approx(
+        [*theirs["means"][0], *theirs["means"][1]], rel=1e-7
+    )
+    if scale == "none":
+        np.testing.assert_allclose(
+            json.loads(value(con, "SELECT model FROM m"))["covariances"], theirs["covariances"], rtol=1e-5
+        )
+
+
+def test_nbclust_on_iris(con, reference):
+    compared = 0
+    for run in reference.answers("nbclust_iris")["runs"]:
+        found = records(
+            con, f"FROM choose_k('{reference.path(run['data'])}', range(2, 7), method := 'ward', scale := 'none')"
+        )
+        for ours, theirs in zip(found, run["by_k"], strict=True):
+            expected = {} if theirs["pseudo_t2_depends_on_ties"] else {"pseudo_t2": theirs["pseudo_t2"]}
+            if not theirs["sizes_depend_on_ties"]:
+                expected |= {
+                    "pseudo_f": theirs["pseudo_f"],
+                    **{name: theirs["direct"][name] for name in ("r_squared", "ccc")},
+                }
+            assert {name: ours[name] for name in expected} == pytest.approx(expected, abs=1e-4)
+            compared += len(expected)
+    assert compared > 20

@@ -26,6 +26,7 @@ Array = np.ndarray
 CENTRES_AT_ONCE = 4
 _TILE = 2 * LANES
 _SCAN = 1 << 14
+_TIE = 1e-12  # So that rounding, which changes with the features' units, decides no tie.
 
 
 @helper
@@ -40,9 +41,9 @@ def _two_nearest(point: Array, centres: Array, squares: Array) -> tuple[int, flo
     best, second = 0, np.inf
     for centre in range(1, k):
         wins = squares[centre] < squares[best]
-        if squares[centre] == squares[best]:
+        if abs(squares[centre] - squares[best]) <= _TIE * squares[best]:
             for axis in range(axes):
-                if centres[axis, centre] != centres[axis, best]:
+                if abs(centres[axis, centre] - centres[axis, best]) > _TIE * abs(centres[axis, best]):
                     wins = centres[axis, centre] < centres[axis, best]
                     break
         second = min(second, max(squares[centre], squares[best]))

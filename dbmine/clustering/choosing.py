@@ -14,7 +14,9 @@ from dbmine.clustering.quality import Moments, Sample
 Array = np.ndarray
 # Along the line from one centre, at 0, to the other, at 1.
 _HALF_WINDOW, _MIDDLES = 1 / 6, (0.35, 0.5, 0.65)
-_THINNER, _DEVIATIONS = 0.7, 2.7
+_THINNER = 0.7
+# In standard errors. One gap among many that were looked for has to be surer than gaps around every cluster.
+_LIKELY, _SURE = 2.7, 3.8
 # Kaufman and Rousseeuw's readings of the silhouette.
 _NO_STRUCTURE, _WEAK, _STRONG = 0.25, 0.5, 0.7
 # Among very many features and few rows, a gap can be found by chance, but the silhouette stays below this.
@@ -29,7 +31,7 @@ class Candidate(NamedTuple):
 
 
 def clusters_set_apart(found: Moments, sample: Sample, silhouette: float) -> int:
-    centres, count = found.means, 0
+    centres, gaps = found.means, np.zeros(len(found.means))
     starts = sample.labels.searchsorted(np.arange(len(centres) + 1))
     for one, centre in enumerate(centres if silhouette > _BY_CHANCE else ()):
         squares = ((centres - centre) ** 2).sum(axis=1)
@@ -40,12 +42,11 @@ def clusters_set_apart(found: Moments, sample: Sample, silhouette: float) -> int
         windows = abs(places - np.array([0, 1, *_MIDDLES])[:, None]) <= _HALF_WINDOW
         counts, variances = windows @ sample.weights[rows], windows @ sample.weights[rows] ** 2
         end, middle = counts[:2].argmin(), 2 + counts[2:].argmin()
-        is_sure = counts[end] - counts[middle] > _DEVIATIONS * np.sqrt(variances[end] + variances[middle])
-        is_plain = (
-            silhouette > _STRONG and counts[3] == 0 and min(starts[[one + 1, other + 1]] - starts[[one, other]]) > 1
-        )
-        count += bool(is_plain or (is_sure and counts[middle] < _THINNER * counts[end]))
-    return count
+        if silhouette > _STRONG and counts[3] == 0 and min(np.diff(starts)[[one, other]]) > 1:
+            gaps[one] = _SURE
+        elif counts[middle] < _THINNER * counts[end]:
+            gaps[one] = (counts[end] - counts[middle]) / np.sqrt(variances[end] + variances[middle])
+    return len(gaps) if gaps.min() >= _LIKELY else int(np.count_nonzero(gaps >= _SURE))
 
 
 def pseudo_t2(finer: Array, coarser: Array, fine: Moments, coarse: Moments) -> float:

@@ -52,9 +52,7 @@ class _Attempt(NamedTuple):
 
 
 def cluster(points: Array, extents: Array, settings: Settings, refinement: Refinement, workers: Workers) -> Clusters:
-    k = _distinct_rows(points, extents, settings.k, workers)
-    if k < settings.k and not settings.allow_fewer:
-        raise too_few_rows(settings.k, k)
+    k = possible_k(points, extents, settings, workers)
     max_iter, tolerance = settings.max_iter or _ITERATION_LIMIT, 0.0
     if settings.tol:
         tolerance = settings.tol * float(statistics.variances(points, workers).mean())
@@ -82,6 +80,13 @@ def cluster(points: Array, extents: Array, settings: Settings, refinement: Refin
     numbers = (np.argsort(ranking) + 1).astype(np.int32)
     labels, squares = numbers[fit.labels[places]], fit.squares()[places]
     return Clusters(centres[ranking], sizes[ranking], labels, squares, fit.iterations, fit.converged)
+
+
+def possible_k(points: Array, extents: Array, settings: Settings, workers: Workers) -> int:
+    k = _distinct_rows(points, extents, settings.k, workers)
+    if k < settings.k and not settings.allow_fewer:
+        raise too_few_rows(settings.k, k)
+    return k
 
 
 def _sample_size(k: int) -> int:

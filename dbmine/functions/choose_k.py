@@ -69,7 +69,9 @@ def _labelling(source: MetricInput, arguments: Arguments, group: Group) -> tuple
                 found = cluster_fits.gmm(space, given | {"k": k}, True, workers)
             else:
                 found = cluster_fits.kmeans(space, given | {"k": k}, True, None, workers)
-            return used_codes(found.fields[0])[1], found.figures.get("bic", np.nan)
+            return used_codes(found.fields[0])[1], found.figures.get("bic", np.nan) if len(
+                found.model.sizes
+            ) == k else np.nan
 
         return space.points, EUCLIDEAN, fitted
     if not (placed := source.metric_space(group)):
@@ -105,10 +107,11 @@ def _plan(arguments: Arguments) -> Plan:
         rows: dict[int, dict[str, Any]] = {}
         for k in arguments["ks"]:
             labels, bic = labelling(k)
-            if (count := int(labels.max()) + 1) < k:
+            # A mixture's component may be no row's likeliest.
+            if (count := int(labels.max()) + 1) < k and np.isnan(bic):
                 rows[k] = {"reason": f"The rows make only {count:,} cluster{'s' * (count > 1)}."}
                 continue
-            figures, sums, sample = judge.figures(labels, k)
+            figures, sums, sample = judge.figures(labels, count)
             if method == "ward" and (finer := labelling(k + 1)[0]).max() == k:
                 figures["pseudo_t2"] = pseudo_t2(finer, labels, moments(points, finer, k + 1), sums)
             set_apart = clusters_set_apart(sums, sample, figures["silhouette"]) if judge.is_euclidean else None

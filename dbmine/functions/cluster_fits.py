@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbmine.clustering.kmeans import Settings, cluster
+from dbmine.clustering.kmeans import Settings, cluster, possible_k
 from dbmine.clustering.medoids import find_medoids, nearest_of
 from dbmine.clustering.mixture import Mixture, chances_of, fit_mixture, parameter_count
 from dbmine.clustering.model import ClusterModel, StoredMetric, axis_factors, axis_names, encode_centres
@@ -70,10 +70,11 @@ def gmm(space: Space, given: Arguments, allow_fewer: bool, workers: Workers) -> 
     points, extents, start = space.points, space.extents, _start(space, given)
     if given["k"] * points.shape[1] ** 2 > _MOST_COVARIANCES:
         raise MiningError(f"{given['k']:,} covariances of {points.shape[1]:,} axes are too large. Use fewer of either.")
-    settings = Settings(
-        given["k"], start, given["restarts"], None if isinstance(start, str) else 1, 1e-4, given["seed"], allow_fewer
-    )
-    centres = cluster(points, extents, settings, Refinement(), workers).centres
+    settings = Settings(given["k"], start, given["restarts"], None, 1e-4, given["seed"], allow_fewer)
+    if isinstance(start, str):
+        centres = cluster(points, extents, settings, Refinement(), workers).centres
+    else:
+        centres = start[: possible_k(points, extents, settings, workers)]
     encoding, floors = _floors(space, given["min_variance"], given["covariance"], workers)
     fit = fit_mixture(
         points, centres, given["covariance"], floors, given["max_iter"] or _ITERATION_LIMIT, given["tol"], workers
@@ -186,8 +187,9 @@ def _in_units(raw: Array, features: Sequence[Feature], space: MetricSpace) -> tu
     for values, feature, encoded in zip(raw.T.copy(), features, space.encoding, strict=True):
         if feature.type != "category":
             axes.append(values if encoded.fill is None else np.nan_to_num(values, nan=encoded.origin + encoded.fill))
-        elif is_unencoded(space.metric[0]):  # Only the medoids' own categories matter.
-            encoded = encoded._replace(feature=keep_seen_categories(values, feature))
+        elif is_unencoded(space.metric[0]):
+            if feature.categories != ("false", "true"):  # Only the medoids' own matter, but a flag's codes must stay.
+                encoded = encoded._replace(feature=keep_seen_categories(values, feature))
             axes.append(values)
         else:
             names = np.array(

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from scipy.cluster.hierarchy import linkage as scipy_linkage
+from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 
 import dbmine
@@ -112,6 +113,16 @@ def test_no_swap_improves_the_medoids(con, metric, tied):
     np.testing.assert_allclose(
         rows(con, "SELECT cluster, cluster_distance FROM cluster_predict(m, t)"), np.c_[labels, distances], atol=1e-9
     )
+
+
+def test_no_swap_improves_the_medoids_of_a_large_table(con):
+    points = blobs(np.random.default_rng(0), 3100, 2, 4, 3)[0]
+    create_points(con, points)
+    medoids, matrix = (
+        column(con, "SELECT id FROM kmedoids(t, 3, scale := 'none') WHERE is_medoid"),
+        cdist(points, points),
+    )
+    assert twin.best_swap_cost(matrix, medoids, range(3100)) >= matrix[:, medoids].min(axis=1).sum() * (1 - 1e-9)
 
 
 @pytest.mark.parametrize("axes", [1, 2, 5])

@@ -10,7 +10,7 @@ from dbmine.clustering.medoids import nearest_medoids
 from dbmine.clustering.mixture import score_runs
 from dbmine.clustering.model import ClusterModel, axis_factors
 from dbmine.distances.space import KINDS, check_flag, on_sphere
-from dbmine.errors import MiningError, show
+from dbmine.errors import MiningError
 from dbmine.features.encoding import Encoded, encode
 from dbmine.features.schema import Schema
 from dbmine.features.scoring import SharedFeatures
@@ -52,9 +52,7 @@ class Labeller:
     def label(self, batch: pa.StructArray, models: Array) -> tuple[Array, Array | None, Array | None]:
         """Each row's cluster, distance and probability. Cluster 0 if its model is -1, or it lacks a value."""
         values, points = self._features.read(batch), np.zeros((len(batch), self._axes))
-        if self._strict.any() and (refused := np.isnan(values).any(axis=1) & self._strict[models]).any():
-            name = show(self._features.features[np.isnan(values[refused.argmax()]).argmax()].name)
-            raise MiningError(f"{name} has missing values, and the model was fitted with missing := 'error'.")
+        self._features.refuse_missing(values, self._strict[models])
         encode(values, models, self._bounds, self._slots, points, 0, len(points))
         distances = chances = None
         if self._kind == "kmeans":

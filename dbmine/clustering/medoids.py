@@ -13,6 +13,8 @@ from dbmine.distances.tree import load_point
 Array = np.ndarray
 _TIE = 1e-10
 _NEARLY_AS_COMPLETE = 0.9
+_LEAST_SAMPLE = 1500
+_AT_ONCE, _BATCH = 16, 512
 # A row's distances to its two nearest medoids, and their places.
 _FIRST, _SECOND = range(2)
 
@@ -30,30 +32,57 @@ class Medoids(NamedTuple):
 def find_medoids(
     distinct: Distinct, metric: Metric, k: int, restarts: int, sample: int | None, seed: int, workers: Workers
 ) -> Medoids:
+    """On a large table the restarts run on samples. Without `sample`, the best then goes on with all rows."""
     points, weights, _ = distinct
     eligible = _most_complete(points, k) if metric[0] == GOWER else np.ones(len(points), bool)
-    is_sampled = sample is not None and sample < len(points)
-    all_columns = None if is_sampled else np.array(points.T, order="C")
+    size = sample or max(_LEAST_SAMPLE, 40 * k)
+    is_sampled = len(points) > size * (1 if sample else 2)
+
+    def settle(rows: Array, own: Array, start: Array | None, random: np.random.Generator, threaded: bool) -> Medoids:
+        columns = np.array(points[rows].T, order="C")
+        if start is None:
+            start = spread_rows(metric, columns, own * eligible[rows], random.random(k), workers.stop)
+        candidates = random.permutation(np.flatnonzero(eligible[rows]))
+        cost, passes = _improve(metric, columns, own, candidates, start, workers, threaded)
+        return Medoids(np.sort(rows[start]), cost, passes)
 
     def restart(number: int) -> Medoids:
         random, rows, own = np.random.default_rng([seed, number]), np.arange(len(points)), weights
-        if sample and is_sampled:
-            rows, own = stratified_sample(
-                eligible.astype(np.int8), weights, sample, max(k, sample // 4), random.random()
-            )
-        columns = np.array(points[rows].T, order="C") if all_columns is None else all_columns
-        medoids = spread_rows(metric, columns, own * eligible[rows], random.random(k), workers.stop)
-        candidates = random.permutation(np.flatnonzero(eligible[rows]))
-        cost, passes = _swap(metric, columns, own, candidates, medoids, workers.stop)
-        chosen = np.sort(rows[medoids])
         if is_sampled:
-            cost = float((nearest_of(metric, points, np.array(points[chosen].T, order="C"))[1] * weights).sum())
-        return Medoids(chosen, cost, passes)
+            rows, own = stratified_sample(eligible.astype(np.int8), weights, size, max(k, size // 4), random.random())
+        found = settle(rows, own, None, random, False)
+        if not is_sampled:
+            return found
+        distances = nearest_of(metric, points, np.array(points[found.rows].T, order="C"))[1]
+        return found._replace(cost=float((distances * weights).sum()))
 
     best, *others = workers.map(restart, range(restarts), spread=len(points) > 256)
     for other in others:
         best = best.or_better(other)
-    return best
+    if sample or not is_sampled:
+        return best
+    start = best.rows.copy() if len(best.rows) == k else None
+    return settle(np.arange(len(points)), weights, start, np.random.default_rng(seed), True)
+
+
+def _improve(
+    metric: Metric, columns: Array, weights: Array, candidates: Array, medoids: Array, workers: Workers, threaded: bool
+) -> tuple[float, int]:
+    """Swap `medoids` in place until no candidate improves them. Gives the cost, and the passes begun.
+
+    Threads screen a batch of candidates against the same medoids, and the promising ones are then tried in turn.
+    """
+    gaps, owners = np.empty((2, len(weights))), np.empty((2, len(weights)), np.uint32)
+    given = metric, columns, weights, medoids, gaps, owners
+    cost, _ = _swap(*given, candidates[:0], np.inf)
+    tried = since_swap = 0
+    while since_swap < len(candidates):
+        batch = candidates[tried % len(candidates) :][: min(_BATCH, 2 * _AT_ONCE + since_swap + tried // 8)]
+        shares = np.array_split(batch, workers.threads if threaded else 1)
+        totals = np.concatenate(workers.map(lambda share: _screen(*given, share)[0], shares, spread=threaded))
+        cost, swaps = _swap(*given, batch[totals <= cost * (1 + _TIE)], cost)
+        tried, since_swap = tried + len(batch), 0 if swaps else since_swap + len(batch)
+    return cost, -(-tried // len(candidates))
 
 
 def _most_complete(points: Array, k: int) -> Array:
@@ -174,49 +203,93 @@ def _cost_with(out: Array, first: Array, second: Array, weights: Array, losses: 
 
 
 @kernel
-def _swap(
-    metric: Metric, columns: Array, weights: Array, candidates: Array, medoids: Array, stop: Array
-) -> tuple[float, int]:
-    """Improve `medoids` until no swap with a candidate does. Gives the cost, and the passes begun."""
+def _screen(
+    metric: Metric, columns: Array, weights: Array, medoids: Array, gaps: Array, owners: Array, candidates: Array
+) -> tuple[Array, Array]:
+    """Each candidate's least cost in a medoid's place, and which. Several share a strip of rows while it is at hand."""
     (axes, rows), k = columns.shape, len(medoids)
-    point, out, losses, spare = np.empty(axes), np.empty(rows), np.empty(rows), np.empty(STRIP)
-    centres, to_centres, by_medoid = np.empty((axes, k)), np.empty(k), np.empty((4, k))
-    gaps, owners, is_medoid = np.empty((2, rows)), np.empty((2, rows), np.uint32), np.zeros(rows, np.bool_)
-    for place, medoid in enumerate(medoids):
-        load_point(columns, medoid, centres[:, place])
-        is_medoid[medoid] = True
-    cost = 0.0
-    for row in range(rows):
-        load_point(columns, row, point)
-        measure(metric, point, centres, 0, to_centres, spare)
-        _two_nearest(to_centres, row, gaps, owners)
-        cost += weights[row] * gaps[_FIRST, row]
-    turn = since_swap = 0
-    while since_swap < len(candidates) and k and not stop[0]:
-        candidate = candidates[turn % len(candidates)]
-        turn, since_swap = turn + 1, since_swap + 1
-        if is_medoid[candidate]:
-            continue
-        load_point(columns, candidate, point)
-        measure(metric, point, columns, 0, out, spare)
-        with_both = _cost_with(out, gaps[_FIRST], gaps[_SECOND], weights, losses)
-        by_medoid[:] = 0
-        for row in range(rows):  # Four sums for each, or neighbouring rows would wait for one another.
-            by_medoid[row & 3, owners[_FIRST, row]] += losses[row]
-        leaving, least = 0, np.inf
-        for place in range(k):
-            total = with_both + by_medoid[0, place] + by_medoid[1, place] + by_medoid[2, place] + by_medoid[3, place]
-            if total < least * (1 - _TIE):
-                leaving, least = place, total
-        if least < cost * (1 - _TIE) or (least <= cost * (1 + _TIE / 1000) and candidate < medoids[leaving]):
-            is_medoid[medoids[leaving]], is_medoid[candidate], medoids[leaving] = False, True, candidate
-            load_point(columns, candidate, centres[:, leaving])
-            cost, since_swap = least, 0
-            for row in range(rows):
-                if owners[_FIRST, row] == leaving or owners[_SECOND, row] == leaving:
-                    load_point(columns, row, point)
-                    measure(metric, point, centres, 0, to_centres, spare)
-                    _two_nearest(to_centres, row, gaps, owners)
-                else:
-                    _offer(row, leaving, out[row], gaps, owners)
-    return cost, (turn + len(candidates) - 1) // max(1, len(candidates))
+    points, out, losses, spare = np.empty((_AT_ONCE, axes)), np.empty(STRIP), np.empty(STRIP), np.empty(STRIP)
+    totals, leaving = np.full(len(candidates), np.inf), np.zeros(len(candidates), np.int64)
+    sums = np.empty((_AT_ONCE, 4, k + 1))  # Four for each medoid, or neighbouring rows would wait for one another.
+    for first in range(0, len(candidates), _AT_ONCE):
+        count, sums[:] = min(_AT_ONCE, len(candidates) - first), 0
+        for turn in range(count):
+            load_point(columns, candidates[first + turn], points[turn])
+        for start in range(0, rows, STRIP):
+            _add_strip(metric, columns, weights, gaps, owners, start, points[:count], (out, losses, spare), sums)
+        for turn in range(count):
+            for place in range(k):
+                total = sums[turn, 0, k] + sums[turn, :, place].sum()
+                if total < totals[first + turn] * (1 - _TIE):
+                    totals[first + turn], leaving[first + turn] = total, place
+    return totals, leaving
+
+
+@helper
+def _add_strip(
+    metric: Metric,
+    columns: Array,
+    weights: Array,
+    gaps: Array,
+    owners: Array,
+    start: int,
+    points: Array,
+    scratch: tuple[Array, Array, Array],
+    sums: Array,
+) -> None:
+    own, (out, losses, spare) = weights[start : start + STRIP], scratch
+    first, second, nearest = gaps[_FIRST, start:], gaps[_SECOND, start:], owners[_FIRST, start:]
+    for turn in range(len(points)):
+        measure(metric, points[turn], columns, start, out[: len(own)], spare)
+        totals = sums[turn]
+        totals[0, -1] += _cost_with(out[: len(own)], first, second, own, losses)
+        for row in range(len(own)):
+            totals[row & 3, nearest[row]] += losses[row]
+
+
+@kernel
+def _swap(
+    metric: Metric,
+    columns: Array,
+    weights: Array,
+    medoids: Array,
+    gaps: Array,
+    owners: Array,
+    candidates: Array,
+    cost: float,
+) -> tuple[float, int]:
+    """Swap in each candidate that lowers the cost, and count them. An infinite cost asks for the gaps to be filled."""
+    (axes, rows), k = columns.shape, len(medoids)
+    point, out, spare, centres, to_centres = (
+        np.empty(axes),
+        np.empty(rows),
+        np.empty(STRIP),
+        np.empty((axes, k)),
+        np.empty(k),
+    )
+    leaving, swaps = -1, 0
+    for turn in range(-1 if cost == np.inf else 0, len(candidates)):
+        if turn >= 0:
+            candidate = candidates[turn]
+            if candidate in medoids:
+                continue
+            totals, places = _screen(metric, columns, weights, medoids, gaps, owners, candidates[turn : turn + 1])
+            leaving = places[0]
+            is_smaller = totals[0] <= cost * (1 + _TIE / 1000) and candidate < medoids[leaving]
+            if not (totals[0] < cost * (1 - _TIE) or is_smaller):
+                continue
+            medoids[leaving], swaps = candidate, swaps + 1
+            load_point(columns, candidate, point)
+            measure(metric, point, columns, 0, out, spare)
+        for place, medoid in enumerate(medoids):
+            load_point(columns, medoid, centres[:, place])
+        cost = 0.0
+        for row in range(rows):
+            if turn < 0 or owners[_FIRST, row] == leaving or owners[_SECOND, row] == leaving:
+                load_point(columns, row, point)
+                measure(metric, point, centres, 0, to_centres, spare)
+                _two_nearest(to_centres, row, gaps, owners)
+            else:
+                _offer(row, leaving, out[row], gaps, owners)
+            cost += weights[row] * gaps[_FIRST, row]
+    return cost, swaps

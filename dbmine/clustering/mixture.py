@@ -50,7 +50,7 @@ def fit_mixture(
 ) -> Fit:
     """From the rows nearest to each starting centre. An axis whose floor is 0 is constant.
 
-    Without `tol` it goes on past the default while each gain is under half the last, since those steps are few.
+    Without `tol` a small fit goes on past the default while each gain is under half the last, since those steps are few.
     """
     (rows, axes), k, kind, is_active = points.shape, len(start), COVARIANCES.index(covariance), floors > 0
     pieces = min(1 + rows * k * axes * axes // _BLOCK_WORK, 64, max(1, 2**24 // (k * axes * axes)))
@@ -69,7 +69,7 @@ def fit_mixture(
         previous, gain = gain, abs(sum(totals) / rows - likelihood)
         likelihood = sum(totals) / rows if iteration else -np.inf
         converged = gain <= (_DEFAULT_TOLERANCE if tol is None else tol)
-        if (converged and not (tol is None and 1e-13 < gain < previous / 2)) or iteration == max_iter:
+        if (converged and not (tol is None and pieces == 1 and 1e-13 < gain < previous / 2)) or iteration == max_iter:
             return Fit(Mixture(weights, components[0], covariances), iteration, converged)
         iteration += 1
 

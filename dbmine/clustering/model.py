@@ -63,16 +63,9 @@ class ClusterModel(NamedTuple):
 
     @classmethod
     def _from_json(cls, content: dict[str, Any]) -> "ClusterModel":
-        encoding = []
-        for entry in content["features"]:
-            origin, factor, fill = stored.numbers(
-                [entry["origin"], entry["factor"], entry["fill"] or 0], "a scale", (3,)
-            )
-            fill = None if entry["fill"] is None else fill
-            encoding.append(Encoded(stored.feature(entry), origin, factor, fill, bool(entry["missing_category"])))
+        encoding = list(map(Encoded.from_json, content["features"]))
         metric = _metric(content, len(encoding)) if content["kind"] == "kmedoids" else None
         k, axes = len(content["centers"]), sum(len(encoded.axes()) for encoded in encoding)
-        stored.expect(all(each.factor == 0 or each.factor > 1e-308 for each in encoding), "a factor is wrong")
         if metric and is_unencoded(KINDS[metric.name]):
             centres = _medoids(content["centers"], encoding)
         else:

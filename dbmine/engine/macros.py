@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from dbmine.functions.catalog import FUNCTIONS, macro_files, signature
 from dbmine.functions.declaration import ModelFunction, TableFunction
-from dbmine.syntax import Node, call, cast, column, identifier, literal, render, sql, struct
+from dbmine.syntax import Node, array, call, cast, column, identifier, literal, render, sql, struct
 
 # The lambda names the UDF's answer, so that it runs once. A failing cast raises the error, since with error() a
 # query could not refer to the result by its alias.
@@ -23,9 +23,16 @@ def script() -> str:
         if isinstance(function, TableFunction):
             statements.append(_table_macro(function))
         elif isinstance(function, ModelFunction):
-            answer = call(f"dbmine_{function.name}", cast(column("model"), "VARCHAR"))
-            statements.append(_macro(function.name, [identifier("model")], sql(_MODEL_FUNCTION, answer=answer)))
+            answer = call(
+                f"dbmine_{function.name}", array(cast(column(name), "VARCHAR") for name in ("model", *function.options))
+            )
+            parameters = [identifier("model"), *(_defaulted(*option) for option in function.options.items())]
+            statements.append(_macro(function.name, parameters, sql(_MODEL_FUNCTION, answer=answer)))
     return ";\n".join([*statements, *macro_files().values()])
+
+
+def _defaulted(name: str, default: object) -> Node:
+    return exp.PropertyEQ(this=identifier(name), expression=literal(default))
 
 
 def _macro(name: str, parameters: list[Node], body: Node) -> str:
@@ -35,10 +42,7 @@ def _macro(name: str, parameters: list[Node], body: Node) -> str:
 
 def _table_macro(function: TableFunction) -> str:
     # Required parameters default to NULL too, so that leaving one out gets our message and not a list of overloads.
-    parameters: list[Node] = [
-        exp.PropertyEQ(this=identifier(parameter.name), expression=literal(parameter.default))
-        for parameter in function.parameters
-    ]
+    parameters = [_defaulted(parameter.name, parameter.default) for parameter in function.parameters]
     arguments = {
         parameter.name: cast(column(parameter.name), "VARCHAR") if parameter.kind.as_text else column(parameter.name)
         for parameter in function.parameters

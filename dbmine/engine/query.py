@@ -107,12 +107,16 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
     reader = f"dbmine_read_{plan.shape.name}"
     result = column("__dbmine_result")
     if plan.extends:
-        rows = column("__dbmine_row") if plan.scored is None else struct(plan.scored)
-        source = identifier(sources[plan.extends])
+        rows = column("__dbmine_row") if plan.scored is None else struct(plan.scored or {"all": literal(True)})
+        reading = call(reader, sql(_HANDLE), rows)
+        if plan.scored == {}:
+            steps.append(step("__dbmine_shared", exp.select(reading), materialized=True))
+            reading = sql("(SELECT * FROM __dbmine_shared)")
         read = sql(
-            "(SELECT *, $read AS __dbmine_result FROM $source)", read=call(reader, sql(_HANDLE), rows), source=source
+            "(SELECT *, $read AS __dbmine_result FROM $source)", read=reading, source=identifier(sources[plan.extends])
         )
-        own: list[Node] = [exp.Star(except_=[result.copy(), *map(column, hidden)])]
+        replaced = [_over(result, value).as_(identifier(name)) for name, value in plan.replaced.items()]
+        own: list[Node] = [exp.Star(except_=[result.copy(), *map(column, hidden)], replace=replaced)]
     else:
         steps.append(step("__dbmine_blocks", sql(_BLOCKS, block=literal(BLOCK_ROWS))))
         read = sql(_OWN_ROWS, read=call(reader, column("handle"), column("first")))
@@ -131,6 +135,8 @@ def _selecting(feed: Feed, source: str | None) -> exp.Select:
 
 
 def _over(result: Node, value: Node) -> Node:
-    """A plan's `result` and `job`, under names that no user's column has."""
+    """A plan's `result` and `job`, under names that no user's column has. Those are quoted."""
     meanings = {"result": result, "job": sql(_HANDLE)}
-    return value.transform(lambda node: meanings[node.name].copy() if isinstance(node, exp.Column) else node)
+    return value.transform(
+        lambda node: meanings[node.name].copy() if isinstance(node, exp.Column) and not node.this.quoted else node
+    )

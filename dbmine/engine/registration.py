@@ -51,7 +51,7 @@ def _udfs() -> list[_Udf]:
     for function in FUNCTIONS:
         if isinstance(function, ModelFunction):
             answer = "STRUCT(text VARCHAR, error VARCHAR)"
-            listed.append(_Udf(function.name, udfs.describer(function), ["VARCHAR"], answer, {}))
+            listed.append(_Udf(function.name, udfs.describer(function), ["VARCHAR[]"], answer, {}))
     return listed
 
 

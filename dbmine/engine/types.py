@@ -18,6 +18,7 @@ _KINDS: dict[Kind, str] = {
     "time": "date interval",
     "list": "list array",
     "struct": "struct",
+    "map": "map",
     "null": 'null "null"',
 }
 _KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
@@ -39,7 +40,7 @@ def columns_of(row_type: str) -> tuple[Column, ...]:
 def _column(name: str, sql_type: DuckDBPyType) -> Column:
     text = str(sql_type)
     kind: Kind = "time" if sql_type.id.startswith("time") else _KIND_OF.get(sql_type.id, "other")
-    parts: list[Any] = sql_type.children if kind in ("enum", "list", "struct") else []
+    parts: list[Any] = sql_type.children if kind in ("enum", "list", "struct", "map") else []
     if kind == "text" and text != "VARCHAR":
         return Column(name, text, "other")
     if kind == "boolean":

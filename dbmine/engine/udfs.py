@@ -126,10 +126,10 @@ def _in_order(joined: pa.Array, parts: list[tuple[int, pa.Array, Any]]) -> pa.Ar
     return joined.take(np.argsort(np.concatenate([places for _, _, places in parts])))
 
 
-def describer(function: ModelFunction) -> Callable[[str], dict[str, str | None]]:
-    def describe(model: str) -> dict[str, str | None]:
+def describer(function: ModelFunction) -> Callable[[list[str | None]], dict[str, str | None]]:
+    def describe(texts: list[str | None]) -> dict[str, str | None]:
         try:
-            return {"text": function.describe(model), "error": None}
+            return {"text": None if None in texts else function.describe(*texts), "error": None}
         except Exception as error:
             return {"text": None, "error": jobs.explain(function.name, error)}
 

@@ -140,7 +140,7 @@ def as_item(source: Column, values: pa.Array, item: Column) -> pa.Array:
 def find_baskets(schema: Schema, arguments: Mapping[str, Any]) -> BasketColumns:
     groups = schema.find_all(arguments["group_by"], "group_by")
     tid = schema.find_all(arguments["tid"], "tid")
-    weight, value = (_amount(schema, arguments.get(option), option) for option in ("weight", "value"))
+    weight, value = (schema.find_number(arguments.get(option), option) for option in ("weight", "value"))
     amounts = [amount for amount in (weight, value) if amount]
     items: Column | Selection
     if any(arguments[option] is not None for option in ("features", "exclude", "ordinal")):
@@ -153,13 +153,6 @@ def find_baskets(schema: Schema, arguments: Mapping[str, Any]) -> BasketColumns:
         tid, items = _tid_and_items(schema, arguments, tid, groups, amounts)
     found = BasketColumns(tid, items, groups, weight, value, None)
     return BasketColumns(tid, items, groups, weight, value, _taxonomy(arguments, found))
-
-
-def _amount(schema: Schema, name: str | None, option: str) -> Column | None:
-    found = None if name is None else schema.find(name, option)
-    if found and found.kind not in NUMERIC:
-        raise MiningError(f"{option} must name a column of numbers, but {show(found.name)} is {found.type}.")
-    return found
 
 
 def _taxonomy(arguments: Mapping[str, Any], baskets: BasketColumns) -> TaxonomyColumns | None:
@@ -176,17 +169,22 @@ def _taxonomy(arguments: Mapping[str, Any], baskets: BasketColumns) -> TaxonomyC
             )
         common_item([baskets.own_item, columns[0]])
         return TaxonomyColumns(columns, True, TEXT_ITEM)
+    return find_edges(
+        schema,
+        baskets.own_item,
+        " For a product table, name its columns from the item up, as in levels := ['product_id', 'type', 'category'].",
+    )
+
+
+def find_edges(schema: Schema, item: Column, advice: str = "") -> TaxonomyColumns:
     columns = list(schema.columns)
     if schema.get("child") and schema.get("parent"):
         columns = schema.find_all(["child", "parent"], "taxonomy")
     elif len(columns) != 2:
-        raise MiningError(
-            f"taxonomy must have two columns, a child and its parent. {schema.listing()} For a product table, "
-            "name its columns from the item up, as in levels := ['product_id', 'type', 'category']."
-        )
+        raise MiningError(f"taxonomy must have two columns, a child and its parent. {schema.listing()}{advice}")
     elif b"parent" in folded(columns[0].name) and b"parent" not in folded(columns[1].name):
         columns.reverse()
-    return TaxonomyColumns(columns, False, common_item([baskets.own_item, *columns]))
+    return TaxonomyColumns(columns, False, common_item([item, *columns]))
 
 
 def _tid_and_items(

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from dbmine.features.ranges import Axis, Number
 from dbmine.features.schema import Column
-from dbmine.syntax import Node, call, literal, sql
+from dbmine.syntax import Node, call, literal, number_literal, sql
 
 
 def in_range(column: Column, axis: Axis, low: Number | None, high: Number | None, has_nan: bool) -> Node:
@@ -16,11 +16,8 @@ def in_range(column: Column, axis: Axis, low: Number | None, high: Number | None
     for template, bound in (("$value >= $bound", low), ("$value < $bound", high)):
         if bound is not None:
             text = axis.spell_value(bound)
-            if column.kind == "time" and column.type != "INTERVAL":
-                tests.append(sql(template, value=value, bound=literal(text)))
-            else:  # DuckDB would read many digits as a DECIMAL, and round them on the way to a DOUBLE.
-                is_long = column.type == "DOUBLE" and len(text) > 15 and "e" not in text
-                tests.append(sql(template, value=value, bound=exp.Literal(this=text + "e0" * is_long, is_string=False)))
+            is_time = column.kind == "time" and column.type != "INTERVAL"
+            tests.append(sql(template, value=value, bound=literal(text) if is_time else number_literal(text)))
     if high is None and has_nan:  # NaN is above all numbers.
         tests.append(sql("NOT isnan($value)", value=value))
     return exp.and_(*tests) if tests else sql("$value IS NOT NULL", value=column.sql)

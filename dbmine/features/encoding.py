@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dbmine import stored
 from dbmine.compute.jit import kernel
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
@@ -51,6 +52,18 @@ class Encoded(NamedTuple):
     def plain_slot(column: int) -> tuple[float, ...]:
         """Takes a column as it is, with a category's code for its value."""
         return (column, _NUMBER, 0.0, 1.0, np.nan)
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> "Encoded":
+        origin, factor, fill = stored.numbers([entry["origin"], entry["factor"], entry["fill"] or 0], "a scale", (3,))
+        stored.expect(factor == 0 or factor > 1e-308, "a factor is wrong")
+        return cls(
+            stored.feature(entry),
+            origin,
+            factor,
+            None if entry["fill"] is None else fill,
+            bool(entry["missing_category"]),
+        )
 
     def to_json(self) -> dict[str, Any]:
         return self.feature.to_json() | dict(zip(self._fields[1:], self[1:], strict=True))

@@ -35,7 +35,7 @@ class Axis:
         self._type = "number" if column.type == "INTERVAL" else feature.type
         self.is_whole = column.kind == "integer" or feature.type == "ordinal"
 
-    def cut(self, values: Array, weights: Array | None, bins: int) -> list[Range]:
+    def cut(self, values: Array, weights: Array | None, bins: int, give: float = _SLACK) -> list[Range]:
         """Up to `bins` ranges, ascending. Equal values share one, and the rest share out the others."""
         if weights is None:
             values = np.sort(values)
@@ -63,7 +63,7 @@ class Axis:
             if len(values) - start > left:
                 best = min(int(below.searchsorted(below[start] + share)), len(values) - 1)
                 best -= best - 1 > start and below[best] + below[best - 1] >= 2 * (below[start] + share)
-            slack = share * _SLACK * (len(values) - start > left)
+            slack = share * give * (len(values) - start > left)
             earliest = max(int(below.searchsorted(below[best] - slack)), start + 1)
             latest = min(int(below.searchsorted(below[best] + slack, "right")), len(values)) - 1
             edges.append(self.roundest(*values[[earliest - 1, latest, best]].tolist()))

@@ -7,7 +7,7 @@ from typing import Literal
 from dbmine import syntax
 from dbmine.errors import MiningError, show, show_all
 
-Kind = Literal["integer", "real", "boolean", "text", "enum", "time", "list", "struct", "null", "other"]
+Kind = Literal["integer", "real", "boolean", "text", "enum", "time", "list", "struct", "map", "null", "other"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Column:
     labels: tuple[str, ...] = ()
     """The values of an enum or boolean, in their order."""
     children: tuple["Column", ...] = ()
-    """A list's element, or a struct's fields."""
+    """A list's element, a struct's fields, or a map's key and value."""
 
     @property
     def sql(self) -> syntax.Node:
@@ -44,6 +44,12 @@ class Schema:
         column = self.get(name)
         if column is None:
             raise MiningError(f"{argument} names {show(name)}, which is not a column. {self.listing()}")
+        return column
+
+    def find_number(self, name: str | None, argument: str) -> Column | None:
+        column = None if name is None else self.find(name, argument)
+        if column and column.kind not in ("integer", "real"):
+            raise MiningError(f"{argument} must name a column of numbers, but {show(column.name)} is {column.type}.")
         return column
 
     def find_all(self, names: Iterable[str] | None, argument: str) -> list[Column]:

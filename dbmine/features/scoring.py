@@ -46,6 +46,11 @@ class SharedFeatures:
             values[:, column] = reader.read(batch.field(reader.field), lambda _, message: MiningError(message))
         return values
 
+    def refuse_missing(self, values: np.ndarray, is_strict: np.ndarray) -> None:
+        if is_strict.any() and (refused := np.isnan(values).any(axis=1) & is_strict).any():
+            name = show(self.features[np.isnan(values[refused.argmax()]).argmax()].name)
+            raise MiningError(f"{name} has missing values, and the model was fitted with missing := 'error'.")
+
 
 def _identity(feature: Feature) -> Feature:
     return Feature(feature.name, feature.type) if feature.type == "category" else feature

@@ -15,13 +15,16 @@ CATEGORICAL: tuple[Kind, ...] = ("boolean", "text", "enum")
 FEATURE_KINDS: tuple[Kind, ...] = (*NUMERIC, *CATEGORICAL, "time", "null")
 
 _KEY = re.compile(r"(?i:t?id|.*[_ ]id)|.*[a-z0-9]I[dD]")
-_RESULT = re.compile(r"(?i)cluster(_.*)?|prediction|probabilit(y|ies)|split|fold|is_(core|medoid)|log_density")
+_RESULT = re.compile(
+    r"(?i)cluster(_.*)?|prediction|probabilit(y|ies)|split|fold|is_(core|medoid|outlier)|log_density|outlier_(score|feature)"
+)
 # Under `prefix :=` results are known by their first two columns, which also clears everyday words like "reason".
 _RESULT_SETS = (
     ("cluster", "cluster_distance", "is_medoid"),
     ("cluster", "cluster_probability", "log_density"),
     ("cluster", "is_core"),
-    ("prediction", "probability", "probabilities", "reason", "score"),
+    ("is_outlier", "outlier_score", "outlier_feature"),
+    ("prediction", "probability", "probabilities", "reason", "score", "fold"),
 )
 
 FeatureType = Literal["number", "float", "date", "timestamp", "timestamptz", "time", "category", "ordinal"]

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dbmine.compute.jit import kernel
 from dbmine.compute.workers import Workers
-from dbmine.errors import MiningError, show
+from dbmine.errors import MiningError, show, show_all
 from dbmine.features.attributes import named
 from dbmine.features.basket_columns import TaxonomyColumns, as_item
 from dbmine.features.keys import Coded, factorize, key_text
-from dbmine.features.lists import Lists, transpose
+from dbmine.features.lists import Lists, replace, replaced_offsets, transpose
 from dbmine.features.table import Table
 
 Array = np.ndarray
@@ -27,8 +28,10 @@ class Hierarchy(NamedTuple):
     """For each value, ascending."""
 
 
-def read_taxonomy(table: Table, columns: TaxonomyColumns, items: pa.Array, workers: Workers) -> Hierarchy:
-    """`items` are of the type that `columns.item` says."""
+def _read_parents(
+    table: Table, columns: TaxonomyColumns, items: pa.Array, workers: Workers
+) -> tuple[Coded, Array, Lists]:
+    """All the values, the items' codes among them, and each value's parents."""
     parts = [factorize(table.pop(f"level{place}"), workers) for place in range(len(columns.columns))]
     nodes = [as_item(column, part.values, columns.item) for column, part in zip(columns.columns, parts, strict=True)]
     if columns.has_levels:
@@ -40,7 +43,12 @@ def read_taxonomy(table: Table, columns: TaxonomyColumns, items: pa.Array, worke
     pairs = [(low, high) for place, low in enumerate(levels) for high in levels[place + 1 :]]
     children, parents = (np.concatenate(side) for side in zip(*pairs, strict=True))
     both = (children >= 0) & (parents >= 0)
-    ancestors = Lists.of_pairs(children[both], parents[both], len(merged.values))
+    return merged, own, Lists.of_pairs(children[both], parents[both], len(merged.values))
+
+
+def read_taxonomy(table: Table, columns: TaxonomyColumns, items: pa.Array, workers: Workers) -> Hierarchy:
+    """`items` are of the type that `columns.item` says."""
+    merged, own, ancestors = _read_parents(table, columns, items, workers)
     if not columns.has_levels:
         ancestors = _closure(ancestors, merged, columns)
     index = np.full(len(merged.values), -1, np.int32)
@@ -50,19 +58,55 @@ def read_taxonomy(table: Table, columns: TaxonomyColumns, items: pa.Array, worke
     return Hierarchy(merged.values, Lists.of_pairs(*brought, len(own)), ancestors)
 
 
-def _closure(parents: Lists, nodes: Coded, columns: TaxonomyColumns) -> Lists:
+def climb(table: Table, columns: TaxonomyColumns, items: pa.Array, steps: int, workers: Workers) -> pa.Array:
+    """Each item's ancestor so many steps up, or its root if that is nearer. NULL if the taxonomy doesn't name it."""
+    is_listed = pc.is_in(
+        items,
+        as_item(columns.columns[0], factorize(table.column("level0"), workers).values, columns.item).cast(items.type),
+    )
+    merged, own, parents = _read_parents(table, columns, items, workers)
+    _acyclic_order(parents, merged, columns)
+    count, owners = len(merged.values), parents.owners()
+    roots = np.flatnonzero(np.diff(parents.offsets) == 0)
+    above = Lists.of_pairs(np.append(owners, roots), np.append(parents.members, roots), count)
+    reached = Lists(np.arange(len(own) + 1), own)
+    for _ in range(steps):
+        workers.checkpoint()
+        offsets = replaced_offsets(*reached, above.offsets)
+        climbed = Lists(offsets, np.empty(offsets[-1], np.int32))
+        replace(reached.members, *above, climbed.members)
+        if np.array_equal(climbed.members, reached.members):
+            break
+        reached = Lists.of_pairs(climbed.owners(), climbed.members, len(own))
+    if (has_several := np.diff(reached.offsets) > 1).any():
+        item = int(has_several.argmax())
+        name, *found = key_text(
+            columns.item, merged.values.take([own[item], *reached.members[reached.owners() == item]])
+        ).to_pylist()
+        raise MiningError(
+            f"{show(name)} has several ancestors {steps} up: {show_all(found)}. Keep one parent for each."
+        )
+    is_known = is_listed.to_numpy(zero_copy_only=False) | np.isin(own, parents.members)
+    return merged.values.take(pa.array(reached.members, mask=~is_known))
+
+
+def _acyclic_order(parents: Lists, nodes: Coded, columns: TaxonomyColumns) -> Array:
     count = len(nodes.values)
     order = _parents_first(parents.offsets, *transpose(*parents, np.arange(count, dtype=np.int32), count))
     if len(order) < count:
         cycle = key_text(columns.item, nodes.values.take(_cycle(parents, order))).to_pylist()
         path = " -> ".join(map(show, cycle[:12])) + " -> ..." * (len(cycle) > 12)
         raise MiningError(f"the taxonomy has a cycle, from child to parent: {path}. A root needs no row of its own.")
-    owners, members = _ancestors(*parents, order, MAX_ANCESTORS)
+    return order
+
+
+def _closure(parents: Lists, nodes: Coded, columns: TaxonomyColumns) -> Lists:
+    owners, members = _ancestors(*parents, _acyclic_order(parents, nodes, columns), MAX_ANCESTORS)
     if len(members) > MAX_ANCESTORS:
         raise MiningError(
             f"the taxonomy has over {MAX_ANCESTORS:,} pairs of an item and an ancestor. Use fewer levels."
         )
-    return Lists.of_pairs(owners, members, count)
+    return Lists.of_pairs(owners, members, len(nodes.values))
 
 
 def _cycle(parents: Lists, acyclic: Array) -> list[int]:

@@ -108,9 +108,13 @@ def _levels(value: Any) -> list[str] | None:
 TABLE = ValueKind("the name of a table or view, or a file's path", lambda value: _text(value) or None)
 COLUMN = ValueKind("a column's name", _text)
 COLUMNS = ValueKind("a list of column names", _texts)
+VALUE = ValueKind("a value", str, as_text=True)
+POSITIVE = number("a number above 0", lambda value: value > 0)
+FROM_ZERO = number("a number from 0 up", lambda value: value >= 0)
 FLAG = ValueKind("true or false", lambda value: value if isinstance(value, bool) else None)
 
 GROUP_BY = Parameter("group_by", COLUMNS, "Treat each group of these columns on its own.")
+SEED = Parameter("seed", whole(0, 2**63 - 1), "Decides the random choices.", 0)
 PREFIX = Parameter("prefix", ValueKind("text", _text), "Put before the name of each new column.", "")
 FEATURE_OPTIONS = (
     Parameter("features", COLUMNS, "The columns to use. By default every usable one, except keys and results."),

@@ -10,12 +10,22 @@ from dbmine.functions import (
     cluster_reports,
     clustering,
     density,
+    discretize,
     distances,
+    evaluation,
+    generalize,
     hierarchies,
+    impute,
+    outliers,
+    pca,
+    ranking,
     recommend,
+    relations,
     rule_measures,
     rules,
     scalars,
+    splitting,
+    tree_reading,
     trees,
 )
 from dbmine.functions.declaration import Function, MacroFunction, TableFunction
@@ -51,7 +61,27 @@ FUNCTIONS: tuple[Function, ...] = (
     trees.TREE_CLASSIFY,
     trees.TREE_FIT,
     trees.TREE_PREDICT,
-    trees.TREE_TEXT,
+    trees.TREE_CROSS_VALIDATE,
+    tree_reading.TREE_RULES,
+    tree_reading.TREE_IMPORTANCE,
+    tree_reading.TREE_TEXT,
+    tree_reading.TREE_SQL,
+    evaluation.EVALUATE,
+    evaluation.CLASS_METRICS,
+    evaluation.CONFUSION_MATRIX,
+    ranking.ROC_CURVE,
+    ranking.LIFT_TABLE,
+    impute.IMPUTE,
+    discretize.DISCRETIZE,
+    generalize.GENERALIZE,
+    outliers.OUTLIERS,
+    relations.CORRELATIONS,
+    relations.FEATURE_RELEVANCE,
+    pca.PCA,
+    pca.PCA_FIT,
+    pca.PCA_TRANSFORM,
+    pca.PCA_LOADINGS,
+    splitting.TRAIN_TEST_SPLIT,
     scalars.JACCARD,
     scalars.JACCARD_DISTANCE,
     scalars.MATCHING_DISTANCE,
@@ -60,6 +90,8 @@ FUNCTIONS: tuple[Function, ...] = (
     scalars.MINKOWSKI,
     scalars.SINE_DISTANCE,
     scalars.ZSCORE,
+    scalars.MINMAX,
+    scalars.ROBUST_ZSCORE,
     scalars.ORDINAL_SCORE,
 )
 TABLE_FUNCTIONS = {function.name: function for function in FUNCTIONS if isinstance(function, TableFunction)}
@@ -73,6 +105,9 @@ def signature(function: Function) -> str:
         )
     else:
         arguments = function.arguments if isinstance(function, MacroFunction) else "model"
+        arguments += "".join(
+            f", {name} := {show(default)}" for name, default in getattr(function, "options", {}).items()
+        )
     return f"{function.name}({arguments})"
 
 

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from dbmine.errors import MiningError, show
-from dbmine.functions.arguments import GROUP_BY, PREFIX, Parameter, ValueKind, choice, whole
+from dbmine.functions.arguments import GROUP_BY, PREFIX, SEED, Parameter, ValueKind, choice, whole
 from dbmine.functions.cluster_options import (
     COVARIANCE,
     PRECLUSTER,
     RESTARTS,
     ROWS,
     SAMPLE,
-    SEED,
     MetricInput,
     max_rows,
     metric_options,

@@ -1,6 +1,6 @@
 """`cluster_predict` and `cluster_centers`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -8,9 +8,8 @@ import pyarrow as pa
 from dbmine.compute.workers import Workers
 from dbmine.features.table import Table
 from dbmine.functions.arguments import PREFIX, TABLE, required
-from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, result_fields
-from dbmine.functions.models import MODELS, StoredModels, group_key
-from dbmine.syntax import array, cast
+from dbmine.functions.declaration import Arguments, Plan, Result, Shape, TableFunction, result_fields
+from dbmine.functions.models import MODELS, StoredModels
 
 _LABELS = Shape(
     "clusters", {"cluster": "INTEGER", "cluster_distance": "DOUBLE", "cluster_probability": "DOUBLE"}, extends_rows=True
@@ -44,25 +43,13 @@ def _plan_predict(arguments: Arguments) -> Plan:
     return Plan(stored.feeds(), fit, _LABELS, result_fields(*_LABELS.fields), extends="tbl", scored=scored)
 
 
-def _plan_centers(arguments: Arguments) -> Plan:
-    stored = StoredModels(arguments["models"])
-    group = cast(array(cast(value, "VARCHAR") for value in stored.key_values), "VARCHAR[]")
+def _centres(text: str) -> Iterator[tuple]:
+    from dbmine.clustering.model import ClusterModel
 
-    def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
-        from dbmine.clustering.model import ClusterModel
-
-        rows = []
-        for key, text in zip(tables["models"].values("group"), tables["models"].values("model"), strict=True):
-            if text is not None:
-                model = ClusterModel.from_text(text)
-                centres = model.centres_in_units()
-                for place in np.argsort(model.numbers).tolist():
-                    rows += [(key, model.numbers[place], model.sizes[place], *pair) for pair in centres[place].items()]
-        return Result.of_rows(_CENTERS, rows)
-
-    columns = result_fields("cluster", "size", "feature", "center")
-    feeds = {"models": Feed({"model": stored.model, "group": group})}
-    return Plan(feeds, fit, _CENTERS, columns, keys=group_key(stored.lookup.keys))
+    model = ClusterModel.from_text(text)
+    centres = model.centres_in_units()
+    for place in np.argsort(model.numbers).tolist():
+        yield from ((model.numbers[place], model.sizes[place], *pair) for pair in centres[place].items())
 
 
 CLUSTER_PREDICT = TableFunction(
@@ -83,5 +70,5 @@ CLUSTER_CENTERS = TableFunction(
     example="WITH segments AS (FROM kmeans_fit('customers', 3)) FROM cluster_centers('segments')",
     parameters=(MODELS,),
     shapes=(_CENTERS,),
-    plan=_plan_centers,
+    plan=lambda arguments: StoredModels(arguments["models"]).report(_CENTERS, _centres),
 )

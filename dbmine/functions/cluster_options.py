@@ -11,12 +11,12 @@ from dbmine.features.selection import CATEGORICAL, NUMERIC
 from dbmine.functions.arguments import (
     COLUMNS,
     FEATURE_OPTIONS,
+    POSITIVE,
     TABLE,
     Parameter,
     ValueKind,
     choice,
     is_number,
-    number,
     per_column,
     required,
     whole,
@@ -37,8 +37,6 @@ def _init(value: Any) -> Any:
     return centres if fits else None
 
 
-POSITIVE = number("a number above 0", lambda value: value > 0)
-FROM_ZERO = number("a number from 0 up", lambda value: value >= 0)
 _POWER = ValueKind(
     "a number from 1 up", lambda value: float(value) if value == math.inf or (is_number(value) and value >= 1) else None
 )
@@ -47,7 +45,6 @@ _MIXED = ("gower", "matching", "jaccard")
 
 ROWS = required("tbl", TABLE, "The rows to cluster.")
 K = required("k", whole(1, 1_000_000), "The number of clusters.")
-SEED = Parameter("seed", whole(0, 2**63 - 1), "Decides the random choices.", 0)
 RESTARTS = Parameter("restarts", whole(1, 10_000), "How many random starts to compare.", 4)
 MAX_ITER = Parameter("max_iter", whole(1), "Stop after this many iterations, converged or not.")
 INIT = Parameter(

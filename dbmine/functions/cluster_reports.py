@@ -22,8 +22,8 @@ from dbmine.functions.arguments import (
     GROUP_BY,
     PREFIX,
     TABLE,
+    VALUE,
     Parameter,
-    ValueKind,
     required,
     whole,
 )
@@ -41,7 +41,7 @@ SILHOUETTE_ROWS = Parameter(
 _LABEL_FIELDS = ("cluster", "cluster_a", "cluster_b")
 _NOISE = Parameter(
     "noise",
-    ValueKind("a label", str, as_text=True),
+    VALUE,
     "The label of rows in no cluster. By default -1 if a row has that, and else 0.",
 )
 

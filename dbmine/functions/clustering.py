@@ -12,17 +12,14 @@ from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.features.groups import Rows
 from dbmine.features.schema import folded
-from dbmine.functions.arguments import GROUP_BY, PREFIX, TABLE, Parameter, number, whole
+from dbmine.functions.arguments import FROM_ZERO, GROUP_BY, POSITIVE, PREFIX, SEED, TABLE, Parameter, number, whole
 from dbmine.functions.cluster_options import (
     COVARIANCE,
-    FROM_ZERO,
     INIT,
     MAX_ITER,
-    POSITIVE,
     RESTARTS,
     ROWS,
     SAMPLE,
-    SEED,
     K,
     MetricInput,
     max_rows,

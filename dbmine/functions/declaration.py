@@ -89,7 +89,10 @@ class Plan:
     extends: str | None = None
     """The table parameter whose rows come back with the new columns, for a shape that extends rows."""
     scored: Fields | None = None
-    """Fields of that table to stream through the result. Without them its rows are looked up by position."""
+    """Fields of that table to stream through the result. With none, all rows share one result. Without the
+    mapping they are looked up by position."""
+    replaced: Fields = field(default_factory=dict)
+    """New values for some of that table's columns, as SQL over them and `result`."""
     merged: Fields = field(default_factory=dict)
     """If that table's feed merges rows with `group_by`, the merged rows are extended, and these are their columns."""
 
@@ -128,7 +131,9 @@ class MacroFunction(Function):
 class ModelFunction(Function):
     """A scalar that turns a stored model into text."""
 
-    describe: Callable[[str], str]
+    describe: Callable[..., str]
+    options: Mapping[str, str] = field(default_factory=dict)
+    """Further text arguments, and their defaults."""
 
 
 def result_field(name: str) -> Node:

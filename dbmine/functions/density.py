@@ -1,7 +1,16 @@
 """`dbscan` and `grid_cluster`."""
 
-from dbmine.functions.arguments import FEATURE_OPTIONS, FLAG, GROUP_BY, PREFIX, Parameter, required, whole
-from dbmine.functions.cluster_options import FROM_ZERO, MISSING, ROWS, MetricInput, metric_options, space_options
+from dbmine.functions.arguments import (
+    FEATURE_OPTIONS,
+    FLAG,
+    FROM_ZERO,
+    GROUP_BY,
+    PREFIX,
+    Parameter,
+    required,
+    whole,
+)
+from dbmine.functions.cluster_options import MISSING, ROWS, MetricInput, metric_options, space_options
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction
 from dbmine.functions.feature_input import Group, Labelled
 from dbmine.functions.hierarchies import CLUSTER

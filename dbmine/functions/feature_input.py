@@ -47,9 +47,12 @@ class Labelled(NamedTuple):
 
 
 class FeatureInput:
-    def __init__(self, arguments: Arguments, usable: Collection[Kind], reserved: Sequence[Column] = ()) -> None:
-        self.groups = arguments["tbl"].find_all(arguments["group_by"], "group_by")
-        self.selection = select_features(arguments["tbl"], arguments, usable, [*self.groups, *reserved])
+    def __init__(
+        self, arguments: Arguments, usable: Collection[Kind], reserved: Sequence[Column] = (), table: str = "tbl"
+    ) -> None:
+        self._table = table
+        self.groups = arguments[table].find_all(arguments["group_by"], "group_by")
+        self.selection = select_features(arguments[table], arguments, usable, [*self.groups, *reserved])
         self._fields: Fields = {}
         self._other_feeds: Mapping[str, Feed] = {}
         self._read_extra: Callable[[Tables, Workers], Any] = lambda tables, workers: None
@@ -60,20 +63,20 @@ class FeatureInput:
         """More to feed. Each group gets what `read` makes of it."""
         self._fields, self._read_extra, self._other_feeds = fields, read, other_feeds or {}
 
-    def feeds(self) -> dict[str, Feed]:
-        fields = {**feature_fields(self.selection.columns), **group_fields(self.groups), **self._fields}
-        return {"tbl": Feed(fields), **self._other_feeds}
+    def feeds(self, more: Fields | None = None) -> dict[str, Feed]:
+        fields = {**feature_fields(self.selection.columns), **group_fields(self.groups), **self._fields, **(more or {})}
+        return {self._table: Feed(fields), **self._other_feeds}
 
     def each(self, tables: Tables, workers: Workers, fit: Callable[[Group], Output]) -> tuple[Groups, list[Output]]:
-        groups, extra = Groups(tables["tbl"], self.groups, workers), self._read_extra(tables, workers)
-        matrix, features = read_training_matrix(tables["tbl"], self.selection, "C", groups.blame_row, workers)
+        groups, extra = Groups(tables[self._table], self.groups, workers), self._read_extra(tables, workers)
+        matrix, features = read_training_matrix(tables[self._table], self.selection, "C", groups.blame_row, workers)
         return groups, groups.each(
             lambda rows: fit(Group(matrix[rows], features, rows, extra, workers, not self.groups))
         )
 
     def labelling(self, shape: Shape, label: Callable[[Group], Labelled | None]) -> Plan:
         def fit(tables: Tables, workers: Workers) -> Result:
-            positions = Positions(tables["tbl"])
+            positions = Positions(tables[self._table])
             fed = positions.pop_fed()
 
             def placed(group: Group) -> tuple[Array, Sequence[Array]] | None:
@@ -104,22 +107,36 @@ class FeatureInput:
         return Plan(self.feeds(), fit, shape, model_columns(shape, self.selection), keys=group_key(self.groups))
 
     def reporting(self, shape: Shape, report: Callable[[Group], Mapping[str, Any]], **columns: Any) -> Plan:
-        """`report` gives a group's rows as columns, of which NaN is NULL. The shape's first field is `group`."""
-        _, *names = shape.fields
+        """`report` gives a group's rows as columns, of which NaN is NULL."""
 
         def fit(tables: Tables, workers: Workers) -> Result:
-            groups, parts = self.each(tables, workers, lambda group: report(group) if len(group.values) else {})
-            counts = [len(next(iter(part.values()), ())) for part in parts]
-            owners, fields = np.repeat(np.arange(len(parts)), counts), []
-            for name in names if len(owners) else ():
-                kind = arrow_type(shape.fields[name])
-                own = (part.get(name, [None] * count) for part, count in zip(parts, counts, strict=True) if count)
-                fields.append(pa.concat_arrays([_as_arrow(values, kind) for values in own]))
-            return Result(
-                lambda rows: [groups.keys(owners[rows.to_numpy()]), *(each.take(rows) for each in fields)], len(owners)
+            return report_result(
+                shape, *self.each(tables, workers, lambda group: report(group) if len(group.values) else {})
             )
 
-        return Plan(self.feeds(), fit, shape, result_fields(*names) | columns, keys=group_columns(self.groups))
+        return report_plan(self.feeds(), fit, shape, self.groups, columns)
+
+
+def report_plan(
+    feeds: Mapping[str, Feed],
+    fit: Callable[[Tables, Workers], Result],
+    shape: Shape,
+    keys: Sequence[Column],
+    typed: Fields,
+) -> Plan:
+    """The shape's first field is `group`, and the others are columns, of which `typed` replaces some."""
+    return Plan(feeds, fit, shape, {**result_fields(*list(shape.fields)[1:]), **typed}, keys=group_columns(keys))
+
+
+def report_result(shape: Shape, groups: Groups, parts: Sequence[Mapping[str, Any]]) -> Result:
+    counts = [len(next(iter(part.values()), ())) for part in parts]
+    owners, fields = np.repeat(np.arange(len(parts)), counts), []
+    for name in list(shape.fields)[1:] if len(owners) else ():
+        own = (part.get(name, [None] * count) for part, count in zip(parts, counts, strict=True) if count)
+        fields.append(pa.concat_arrays([_as_arrow(values, arrow_type(shape.fields[name])) for values in own]))
+    return Result(
+        lambda rows: [groups.keys(owners[rows.to_numpy()]), *(each.take(rows) for each in fields)], len(owners)
+    )
 
 
 def _as_arrow(values: Any, kind: pa.DataType) -> pa.Array:

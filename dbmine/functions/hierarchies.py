@@ -9,12 +9,10 @@ import pyarrow as pa
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show, too_few_rows
 from dbmine.features.keys import factorize, key_sql, key_text
-from dbmine.functions.arguments import COLUMN, GROUP_BY, PREFIX, Parameter, choice
+from dbmine.functions.arguments import COLUMN, FROM_ZERO, GROUP_BY, PREFIX, SEED, Parameter, choice
 from dbmine.functions.cluster_options import (
-    FROM_ZERO,
     PRECLUSTER,
     ROWS,
-    SEED,
     K,
     MetricInput,
     max_rows,

@@ -1,11 +1,12 @@
 """What all `*_fit` functions return, and how scoring finds each row's model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.features.groups import Groups
 from dbmine.features.keys import sort_key, without_nan
@@ -14,7 +15,7 @@ from dbmine.features.schema import Column, Schema
 from dbmine.features.selection import FEATURE_KINDS, Selection
 from dbmine.features.table import Table
 from dbmine.functions.arguments import TABLE, required
-from dbmine.functions.declaration import Feed, Result, Shape, group_columns, result_field, result_fields
+from dbmine.functions.declaration import Feed, Plan, Result, Shape, group_columns, result_field, result_fields
 from dbmine.syntax import Fields, Node, array, cast, literal, sql, struct
 
 Model = TypeVar("Model")
@@ -121,6 +122,21 @@ class StoredModels:
 
     def feeds(self) -> dict[str, Feed]:
         return {self._parameter: Feed({"model": self.model, **self.lookup.fields(self.key_values)})}
+
+    def report(self, shape: Shape, rows: Callable[[str], Iterable[Sequence[Any]]], **columns: Node) -> Plan:
+        """A plan that lists each model's `rows`. The shape's first field is `group`."""
+        group = cast(array(cast(value, "VARCHAR") for value in self.key_values), "VARCHAR[]")
+
+        def fit(tables: Mapping[str, Table], _: Workers) -> Result:
+            models = zip(*map(tables[self._parameter].values, ("group", "model")), strict=True)
+            return Result.of_rows(
+                shape, [(key, *row) for key, text in models if text is not None for row in rows(text)]
+            )
+
+        feeds = {self._parameter: Feed({"model": self.model, "group": group})}
+        return Plan(
+            feeds, fit, shape, result_fields(*list(shape.fields)[1:]) | columns, keys=group_key(self.lookup.keys)
+        )
 
     def scored_fields(self, schema: Schema) -> Fields:
         """Every column that could be a feature, since only running the query shows which ones the models use."""

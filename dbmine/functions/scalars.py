@@ -84,3 +84,21 @@ ORDINAL_SCORE = MacroFunction(
     returns="DOUBLE",
     example="SELECT ordinal_score('good', ['awful', 'bad', 'good', 'best'])",
 )
+
+MINMAX = MacroFunction(
+    name="minmax",
+    arguments="x, low := 0, high := 1, group_by := NULL",
+    description="Stretches a column's range to run from `low` to `high`, as a window function. A constant gives `low`.",
+    returns="DOUBLE",
+    example="SELECT id, age, minmax(age) AS scaled FROM customers ORDER BY id LIMIT 5",
+    windowed=True,
+)
+
+ROBUST_ZSCORE = MacroFunction(
+    name="robust_zscore",
+    arguments="x, group_by := NULL",
+    description="`zscore` by the median, and the median absolute deviation times 1.4826, which outliers don't move.",
+    returns="DOUBLE",
+    example="SELECT id, income, robust_zscore(income) AS z FROM customers QUALIFY z > 3 ORDER BY z DESC, id LIMIT 5",
+    windowed=True,
+)

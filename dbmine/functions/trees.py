@@ -1,39 +1,26 @@
-"""`tree_classify`, `tree_fit`, `tree_predict` and `tree_text`."""
+"""`tree_classify`, `tree_fit`, `tree_predict` and `tree_cross_validate`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from dbmine.compute.workers import Workers
-from dbmine.errors import MiningError, show
-from dbmine.features.groups import Groups, Rows, group_fields
-from dbmine.features.keys import MISSING, factorize, key_sql, key_text, used_codes
-from dbmine.features.matrix import feature_fields, keep_seen_categories, read_training_matrix
-from dbmine.features.selection import CATEGORICAL, NUMERIC, select_features
+from dbmine.errors import MiningError
+from dbmine.features.positions import Positions
+from dbmine.features.schema import Schema
 from dbmine.features.table import Table
-from dbmine.functions.arguments import (
-    COLUMN,
-    FEATURE_OPTIONS,
-    FLAG,
-    GROUP_BY,
-    PREFIX,
-    TABLE,
-    Parameter,
-    choice,
-    number,
-    required,
-    whole,
-)
+from dbmine.functions.arguments import PREFIX, TABLE, VALUE, Parameter, number, required, whole
 from dbmine.functions.declaration import (
     Arguments,
     Feed,
-    ModelFunction,
     Plan,
     Result,
     Shape,
     TableFunction,
+    arrow_type,
     result_field,
     result_fields,
     spelled,
@@ -48,142 +35,109 @@ from dbmine.functions.models import (
     model_rows,
     model_shape,
 )
-from dbmine.syntax import Fields, call, cast
+from dbmine.functions.splitting import KEY, draw_field, read_draws
+from dbmine.functions.tree_training import TARGET, TREE_OPTIONS, Lesson, Training
+from dbmine.syntax import Fields, call, cast, literal
 
 if TYPE_CHECKING:
     from dbmine.trees.model import Tree
+    from dbmine.trees.prediction import Classifier
 
-_MAX_CLASSES = 1000
-
+Tables = Mapping[str, Table]
 _MODEL = model_shape("tree", classes="VARCHAR[]", leaves="BIGINT", nodes="BIGINT", depth="INTEGER")
-_PREDICTIONS = Shape(
-    "predictions",
-    {
-        "prediction": "VARCHAR",
-        "probability": "DOUBLE",
-        "classes": "VARCHAR[]",
-        "probabilities": "DOUBLE[]",
-        "ending": "BIGINT",
-    },
-    extends_rows=True,
-)
+_CHANCES = {
+    "prediction": "VARCHAR",
+    "probability": "DOUBLE",
+    "classes": "VARCHAR[]",
+    "probabilities": "DOUBLE[]",
+    "score": "DOUBLE",
+}
+_PREDICTIONS = Shape("predictions", _CHANCES | {"ending": "BIGINT"}, extends_rows=True)
+_FOLDED = Shape("folded", _CHANCES | {"fold": "INTEGER"}, extends_rows=True)
 _PREDICTED = "The rows of `tbl`, with `prediction`, `probability`, `probabilities`, `reason`"
 
-_TRAINING = (required("train", TABLE, "The rows to learn from."), required("target", COLUMN, "The column to predict."))
+_TRAIN = required("train", TABLE, "The rows to learn from.")
 _TBL = required("tbl", TABLE, "The rows to classify.")
-_OPTIONS = (
-    *FEATURE_OPTIONS,
-    Parameter("algorithm", choice("c45"), "How the tree is built.", "c45"),
-    Parameter("confidence", number("in [1e-9, 0.5]", lambda value: 1e-9 <= value <= 0.5), "Lower prunes harder.", 0.25),
-    Parameter("prune", FLAG, "Whether to prune.", True),
-    Parameter("min_leaf", whole(1), "A split needs two branches with this many rows.", 2),
-    Parameter("max_depth", whole(0), "The most tests on a path."),
-    GROUP_BY,
+_SCORING = (
+    Parameter("positive", VALUE, "Adds `score`, this class's probability."),
+    Parameter(
+        "threshold", number("in [0, 1]", lambda value: 0 <= value <= 1), "Predict `positive` from this score up."
+    ),
+    PREFIX,
 )
 
 
-class _Training:
-    """What `tree_classify` and `tree_fit` share."""
-
-    def __init__(self, arguments: Arguments) -> None:
-        schema = arguments["train"]
-        self._arguments = arguments
-        self.target = schema.find(arguments["target"], "target")
-        self.groups = schema.find_all(arguments["group_by"], "group_by")
-        if self.target in self.groups:
-            raise MiningError(f"{show(self.target.name)} can't be both the target and part of group_by.")
-        self.selection = select_features(schema, arguments, NUMERIC + CATEGORICAL, [self.target, *self.groups])
-        self.fields = {
-            **feature_fields(self.selection.columns),
-            "target": key_sql(self.target),
-            **group_fields(self.groups),
-        }
-
-    def fit(self, table: Table, workers: Workers) -> "tuple[Groups, list[tuple[Tree | None, int, int]]]":
-        """For each group its tree, if any row has a target, and the numbers of rows used and skipped."""
-        from dbmine.trees.fitting import Settings, fit_tree
-
-        given, groups = self._arguments, Groups(table, self.groups, workers)
-        max_depth = 2**31 if given["max_depth"] is None else given["max_depth"]
-        settings = Settings(float(given["min_leaf"]), max_depth, given["confidence"] if given["prune"] else None)
-        targets = factorize(table.pop("target"), workers)
-        matrix, features = read_training_matrix(table, self.selection, "F", groups.blame_row, workers)
-        by_feature = matrix.T
-        # An enum declares its values, and like J48 the tree has a branch for each. Text has those that occur.
-        undeclared = [column.kind == "text" for column in self.selection.columns]
-
-        def fit_group(rows: Rows) -> "tuple[Tree | None, int, int]":
-            codes = targets.codes[rows]
-            skipped = int(np.count_nonzero(codes == MISSING))
-            if skipped == len(codes):
-                if not self.groups:
-                    raise MiningError(f"train has no rows with a value in {show(self.target.name)} to learn from.")
-                return None, 0, skipped
-            if skipped:
-                rows = np.flatnonzero(codes != MISSING) if isinstance(rows, slice) else rows[codes != MISSING]
-            values = by_feature if isinstance(rows, slice) else by_feature.take(rows, axis=1)
-            own = [
-                keep_seen_categories(values[place], feature) if is_text and feature.type == "category" else feature
-                for place, (feature, is_text) in enumerate(zip(features, undeclared, strict=True))
-            ]
-            labels, classes = self._classes(targets.codes[rows], targets.values)
-            return fit_tree(values, own, labels, self.target.name, classes, settings, workers), len(labels), skipped
-
-        return groups, groups.each(fit_group)
-
-    def _classes(self, codes: np.ndarray, values: pa.Array) -> tuple[np.ndarray, list[str]]:
-        used, labels = used_codes(codes)
-        if len(used) > _MAX_CLASSES:
-            raise MiningError(
-                f"the target {show(self.target.name)} has {len(used):,} distinct values, and a tree predicts at most "
-                f"{_MAX_CLASSES:,} classes. Cut a number into ranges first, with CASE."
-            )
-        if 0 < len(self.target.labels) <= _MAX_CLASSES:
-            return values.to_numpy()[codes], list(self.target.labels)
-        return labels, key_text(self.target, values.take(used)).to_pylist()
-
-
-def _prediction_columns(class_type: str) -> Fields:
+def _prediction_columns(class_type: str, arguments: Arguments, others: Fields) -> Fields:
+    if arguments["threshold"] is not None and arguments["positive"] is None:
+        raise MiningError("threshold needs the class that it is for. Give that as positive := ....")
     return {
         "prediction": cast(result_field("prediction"), class_type),
         **result_fields("probability"),
         "probabilities": call("map", cast(result_field("classes"), f"{class_type}[]"), result_field("probabilities")),
-        "reason": spelled("ending"),
+        **others,
+        **({} if arguments["positive"] is None else result_fields("score")),
     }
 
 
-def _scoring(keys: list, trees: "list[Tree | None]", lookup: GroupLookup, arguments: Arguments) -> Result:
+def _positive_feed(class_type: str, arguments: Arguments) -> dict[str, Feed]:
+    """The class as its own type spells it: 1 is 1.0 in a DOUBLE."""
+    if arguments["positive"] is None:
+        return {}
+    return {"positive": Feed({"text": cast(cast(literal(arguments["positive"]), class_type, lenient=True), "VARCHAR")})}
+
+
+def _classifier(classes: list[str], tables: Tables, arguments: Arguments) -> "Classifier":
+    from dbmine.trees.prediction import Classifier
+
+    (spelling,) = tables["positive"].values("text") if "positive" in tables else (None,)
+    return Classifier(classes, arguments["positive"] if spelling is None else spelling, arguments["threshold"])
+
+
+def _scoring(
+    keys: list, trees: "list[Tree | None]", lookup: GroupLookup, tables: Tables, arguments: Arguments
+) -> Result:
     from dbmine.trees.prediction import Forest
 
     fitted, model_of_rows = lookup.index(keys, trees)
     forest = Forest(fitted, arguments["tbl"])
-    return Result(lambda batch: forest.predict(batch, model_of_rows(batch)), spell=forest.reasons)
+    classifier = _classifier(forest.classes, tables, arguments)
+    return Result(lambda batch: forest.predict(batch, model_of_rows(batch), classifier), spell=forest.reasons)
+
+
+def _fit_trees(training: Training, table: Table, workers: Workers) -> tuple[Any, list]:
+    def learn(lesson: Lesson) -> "Tree":
+        return lesson.learner.fit(training.weighted(lesson.examples, lesson.learner.target.classes))
+
+    return training.each(table, workers, learn)
 
 
 def _plan_classify(arguments: Arguments) -> Plan:
-    training, schema = _Training(arguments), arguments["tbl"]
-    lookup = GroupLookup(training.groups)
+    training, schema = Training(arguments, "train"), arguments["tbl"]
+    lookup, class_type = GroupLookup(training.groups), training.target.type
     present = [column for feature in training.selection.features if (column := schema.get(feature.name))]
 
-    def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
-        groups, fitted = training.fit(tables["train"], workers)
+    def fit(tables: Tables, workers: Workers) -> Result:
+        groups, fitted = _fit_trees(training, tables["train"], workers)
         keys = lookup.keys_of_groups(tables["train"], groups)
-        return _scoring(keys, [tree for tree, _, _ in fitted], lookup, arguments)
+        return _scoring(keys, [tree for tree, _, _ in fitted], lookup, tables, arguments)
 
     feeds = {"train": Feed(training.fields | lookup.fields([column.sql for column in training.groups]))}
-    columns, scored = _prediction_columns(training.target.type), lookup.scored_fields(schema, present)
-    return Plan(feeds, fit, _PREDICTIONS, columns, extends="tbl", scored=scored)
+    columns, scored = (
+        _prediction_columns(class_type, arguments, {"reason": spelled("ending")}),
+        lookup.scored_fields(schema, present),
+    )
+    return Plan(feeds | _positive_feed(class_type, arguments), fit, _PREDICTIONS, columns, extends="tbl", scored=scored)
 
 
 def _plan_fit(arguments: Arguments) -> Plan:
-    training = _Training(arguments)
+    training = Training(arguments, "train")
 
     def model_row(tree: "Tree | None", used: int, skipped: int) -> dict[str, Any]:
         described = {"model": tree.to_text(), "classes": tree.classes, **tree.figures()} if tree else {}
         return {"rows_used": used, "rows_skipped": skipped, **described}
 
-    def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
-        groups, fitted = training.fit(tables["train"], workers)
+    def fit(tables: Tables, workers: Workers) -> Result:
+        groups, fitted = _fit_trees(training, tables["train"], workers)
         return model_rows(_MODEL, groups, [model_row(*group) for group in fitted])
 
     columns = model_columns(_MODEL, training.selection)
@@ -191,44 +145,91 @@ def _plan_fit(arguments: Arguments) -> Plan:
     return Plan({"train": Feed(training.fields)}, fit, _MODEL, columns, keys=group_key(training.groups))
 
 
-def _plan_predict(arguments: Arguments) -> Plan:
-    stored, classes = StoredModels(arguments["models"]), arguments["models"].get("classes")
+def stored_class_type(models: Schema) -> str:
+    """Only a column's type is known while planning, so `classes` is what gives a prediction the target's type."""
+    classes = models.get("classes")
+    return classes.children[0].type if classes and classes.kind == "list" else "VARCHAR"
 
-    def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
+
+def _plan_predict(arguments: Arguments) -> Plan:
+    stored, class_type = StoredModels(arguments["models"]), stored_class_type(arguments["models"])
+
+    def fit(tables: Tables, workers: Workers) -> Result:
         from dbmine.trees.model import Tree
 
-        return _scoring(*stored.load(tables["models"], Tree.from_text), stored.lookup, arguments)
+        return _scoring(*stored.load(tables["models"], Tree.from_text), stored.lookup, tables, arguments)
 
-    # Only a column's type is known while planning, so `classes` is what gives the prediction the target's type.
-    columns = _prediction_columns(classes.children[0].type if classes and classes.kind == "list" else "VARCHAR")
-    scored = stored.scored_fields(arguments["tbl"])
-    return Plan(stored.feeds(), fit, _PREDICTIONS, columns, extends="tbl", scored=scored)
+    columns, scored = (
+        _prediction_columns(class_type, arguments, {"reason": spelled("ending")}),
+        stored.scored_fields(arguments["tbl"]),
+    )
+    return Plan(
+        stored.feeds() | _positive_feed(class_type, arguments), fit, _PREDICTIONS, columns, extends="tbl", scored=scored
+    )
 
 
-def _tree_text(model: str) -> str:
-    from dbmine.trees.model import Tree
-    from dbmine.trees.text import tree_text
+def _plan_cross_validate(arguments: Arguments) -> Plan:
+    keys, folds = arguments["tbl"].find_all(arguments["key"], "key"), arguments["folds"]
+    training = Training(arguments, "tbl", keys)
+    undeclared = [place for place, column in enumerate(training.selection.columns) if column.kind == "text"]
 
-    return tree_text(Tree.from_text(model))
+    def fit(tables: Tables, workers: Workers) -> Result:
+        from dbmine.preparation.splitting import deal_folds
+        from dbmine.trees.validation import held_out_chances
+
+        positions, draws = Positions(tables["tbl"]), read_draws(tables["tbl"], bool(keys), arguments["seed"])
+        fed = positions.pop_fed()
+
+        def validate(lesson: Lesson) -> tuple:
+            rows, learner, examples = lesson
+            dealt = deal_folds(draws[rows], examples.classes, folds, "keys" if keys else "rows")
+            chances = held_out_chances(
+                learner,
+                examples,
+                dealt,
+                undeclared,
+                lambda own: training.weighted(own, learner.target.classes),
+                workers,
+            )
+            return fed[rows], dealt, chances, learner.target.classes
+
+        parts = [part for part, _, _ in training.each(tables["tbl"], workers, validate)[1] if part] if len(fed) else []
+        if not parts:
+            return Result.of_labels(
+                positions, [pa.nulls(positions.size, arrow_type(kind)) for kind in _FOLDED.fields.values()]
+            )
+        classifier = _classifier([name for *_, classes in parts for name in classes], tables, arguments)
+        places, dealt = (np.concatenate([part[field] for part in parts]) for field in (0, 1))
+        fields = [*classifier.columns_of_matrices([part[2] for part in parts]), pa.array(dealt + 1, pa.int32())]
+        sources = np.full(positions.size, -1)
+        sources[places] = np.arange(len(places))
+        return Result.of_labels(positions, [each.take(pa.array(sources, mask=sources < 0)) for each in fields])
+
+    feeds = {"tbl": Feed(training.fields | draw_field(arguments["tbl"], keys))} | _positive_feed(
+        training.target.type, arguments
+    )
+    return Plan(
+        feeds, fit, _FOLDED, _prediction_columns(training.target.type, arguments, result_fields("fold")), extends="tbl"
+    )
 
 
 TREE_CLASSIFY = TableFunction(
     name="tree_classify",
-    description="Learns a C4.5 decision tree from one table, and classifies the rows of another.",
+    description="Learns a decision tree from one table, and classifies the rows of another.",
     returns=_PREDICTED,
     example="SELECT id, prediction, round(probability, 2) AS probability, reason "
     "FROM tree_classify('history', 'churned', 'customers') LIMIT 5",
-    parameters=(*_TRAINING, _TBL, *_OPTIONS, PREFIX),
+    parameters=(_TRAIN, TARGET, _TBL, *TREE_OPTIONS, *_SCORING),
     shapes=(_PREDICTIONS,),
     plan=_plan_classify,
 )
 
 TREE_FIT = TableFunction(
     name="tree_fit",
-    description="Learns a C4.5 decision tree, and returns a model row to keep.",
+    description="Learns a decision tree, and returns a model row to keep.",
     returns=f"{MODEL_COLUMNS}, `classes`, `leaves`, `nodes`, `depth`",
     example="SELECT features, leaves, nodes, depth FROM tree_fit('history', 'churned')",
-    parameters=(*_TRAINING, *_OPTIONS),
+    parameters=(_TRAIN, TARGET, *TREE_OPTIONS),
     shapes=(_MODEL,),
     plan=_plan_fit,
 )
@@ -238,15 +239,24 @@ TREE_PREDICT = TableFunction(
     description="Classifies rows with a stored tree.",
     returns=_PREDICTED,
     example="WITH churn AS (FROM tree_fit('history', 'churned')) FROM tree_predict('churn', 'customers') LIMIT 5",
-    parameters=(MODELS, _TBL, PREFIX),
+    parameters=(MODELS, _TBL, *_SCORING),
     shapes=(_PREDICTIONS,),
     plan=_plan_predict,
 )
 
-TREE_TEXT = ModelFunction(
-    name="tree_text",
-    description="A stored tree as J48 prints it.",
-    returns="VARCHAR",
-    example="SELECT tree_text(model) FROM tree_fit('history', 'churned')",
-    describe=_tree_text,
+TREE_CROSS_VALIDATE = TableFunction(
+    name="tree_cross_validate",
+    description="Classifies each row with a tree that has not seen it. The folds are stratified by class.",
+    returns="The rows of `tbl`, with `prediction`, `probability`, `probabilities`, `fold`",
+    example="SELECT avg((prediction = churned)::INTEGER) AS accuracy FROM tree_cross_validate('history', 'churned')",
+    parameters=(
+        replace(_TBL, help="The rows to learn from and to classify."),
+        TARGET,
+        Parameter("folds", whole(2, 1_000_000), "How many parts the rows are dealt into.", 10),
+        replace(KEY, help="Rows with equal values in these columns share a fold."),
+        *TREE_OPTIONS,
+        *_SCORING,
+    ),
+    shapes=(_FOLDED,),
+    plan=_plan_cross_validate,
 )

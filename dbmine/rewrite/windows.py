@@ -1,5 +1,8 @@
 """`zscore(x) OVER (...)`: the macro's body, with the user's window in place of each of its own."""
 
+from collections.abc import Mapping
+from itertools import count
+
 from sqlglot.tokens import TokenType as T
 
 from dbmine.functions.catalog import FUNCTIONS, macro_files
@@ -12,25 +15,43 @@ _AFTER_COLUMN = (T.COMMA, T.FROM, T.R_PAREN, T.SEMICOLON)
 
 
 def rewrite_window(script: Script, call: Call) -> None:
-    over, (argument, *others) = call.last + 1, call.arguments
-    if script.kind(over) != T.OVER or script.kind(over + 1) == T.SEMICOLON or others or argument.first > argument.last:
+    over = call.last + 1
+    if script.kind(over) != T.OVER or script.kind(over + 1) == T.SEMICOLON:
         return
     last = script.closer.get(over + 1, over + 1)
+    macro, head = _definition(call.name)
+    values = {
+        each.name or macro.word(each.first): macro.text(each.first, each.last) if each.name else None
+        for each in head.arguments
+    }
+    values.pop("group_by", None)
+    names = [argument.name or name for argument, name in zip(call.arguments, values, strict=False)]
+    if (
+        len(names) < len(call.arguments)
+        or not values.keys() >= set(names)
+        or any(each.first > each.last for each in call.arguments)
+    ):
+        return
     script.pin_parameters(call.first, last)
-    text = _body(call.name, script.text(argument.first, argument.last), script.text(over + 1, last))
+    values |= {name: script.text(each.first, each.last) for name, each in zip(names, call.arguments, strict=True)}
+    text = _body(macro, values, script.text(over + 1, last))
     starts_column = call.clause == T.SELECT and script.kind(call.first - 1) in (T.SELECT, T.COMMA, T.DISTINCT)
     if starts_column and script.kind(last + 1) in _AFTER_COLUMN:
         text += f" AS {render(identifier(script.original(call.first, last)))}"
     script.replace(call.first, last, text)
 
 
-def _body(function: str, value: str, window: str) -> str:
-    """From the macro's first overload, `name (x) AS call(...)`."""
+def _definition(function: str) -> tuple[Script, Call]:
     macro = Script(macro_files()[function])
-    head = next(call for call in macro.calls if call.name == function)
-    body = next(call for call in macro.calls if call.first == head.last + 2)
+    return macro, next(call for call in macro.calls if call.name == function)
+
+
+def _body(macro: Script, values: Mapping[str, str | None], window: str) -> str:
+    """The macro's first call with a window, which is the one for all rows."""
+    over = next(index for index in count() if macro.kind(index) == T.OVER)
+    body = next(call for call in macro.calls if call.first < over < call.last)
     for index in range(body.first, body.last):
-        if macro.word(index) == macro.word(head.arguments[0].first):
+        if value := values.get(macro.word(index)):
             macro.replace(index, index, value)
         elif macro.kind(index) == T.OVER:
             macro.replace(index + 1, index + 2, window)

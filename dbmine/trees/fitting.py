@@ -1,46 +1,118 @@
-"""From a matrix and its classes to a pruned tree."""
+"""From a matrix and its classes to pruned trees, on all its rows or on some."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from dbmine.compute.jit import kernel
 from dbmine.compute.workers import Workers
+from dbmine.distances.ordering import ranked_rows
 from dbmine.features.selection import Feature
-from dbmine.trees.growing import Grower
-from dbmine.trees.model import Tree
-from dbmine.trees.pruning import simplify
+from dbmine.trees import complexity
+from dbmine.trees.growing import Examples, Grower, Grown, Limits, Prepared
+from dbmine.trees.model import ALGORITHMS, Target, Tree
+from dbmine.trees.paths import Paths
+from dbmine.trees.pruning import breadth_first, simplify
+from dbmine.trees.splits import MISSING
 
 Array = np.ndarray
+_FOLDS, _ENOUGH_HELD_OUT = 5, 20_000
 
 
 class Settings(NamedTuple):
+    algorithm: str
     min_leaf: float
     max_depth: int
-    confidence: float | None
-    """None leaves the tree unpruned."""
+    prune: bool
+    confidence: float
+    ccp_alpha: float | None
+    max_bins: int | None
+    seed: int
 
 
-def fit_tree(
-    values: Array,
-    features: Sequence[Feature],
-    labels: Array,
-    target: str,
-    classes: Sequence[str],
-    settings: Settings,
-    workers: Workers,
-) -> Tree:
-    """`values` is float64[features, rows], and `labels` index `classes`."""
-    labels = labels.astype(np.uint16)
-    categories = np.array([max(1, len(each.categories)) if each.type == "category" else 0 for each in features])
-    grown = Grower(values, categories, settings.min_leaf, settings.max_depth, workers).grow(labels, len(classes))
-    splits, thresholds, *others = simplify(grown, values, categories > 0, labels, settings.confidence, workers)
+class Learner:
+    def __init__(
+        self, values: Array, features: Sequence[Feature], target: Target, settings: Settings, workers: Workers
+    ) -> None:
+        """`values` is float64[features, rows]."""
+        self.features, self.target, self._settings, self._workers = list(features), target, settings, workers
+        nominal = np.array([each.type == "category" for each in features])
+        self._prepared = Prepared(values, nominal, settings.max_bins, workers)
+        self.values = values
 
-    def lower_to_data(feature: int) -> None:
-        """C4.5 states a threshold as the largest training value below it, which routes those rows the same."""
-        nodes, ascending = splits == feature, np.sort(values[feature])
-        thresholds[nodes] = ascending[np.searchsorted(ascending, thresholds[nodes], side="right") - 1]
+    def fit(self, examples: Examples, categories: Array | None = None, *, threaded: bool = True) -> Tree:
+        """`categories` counts each feature's, if the examples know only some."""
+        settings, prepared = self._settings, self._prepared
+        if categories is None:
+            categories = np.array([len(each.categories) for each in self.features])
+        grown = self._grow(examples, categories, threaded)
+        if settings.algorithm != "cart":
+            confidence = settings.confidence if settings.prune else None
+            nodes = simplify(grown, self.values, prepared.nominal, examples, confidence, self._workers)
+            tree = Tree(settings.algorithm, self.target, self.features, *nodes, {})
+        else:
+            tree = self._as_tree(grown)
+            if settings.prune and len(tree.splits) > 1:
+                alpha = (
+                    self._best_alpha(examples, categories, threaded)
+                    if settings.ccp_alpha is None
+                    else settings.ccp_alpha
+                )
+                tree = complexity.pruned(tree, alpha)
+        is_example = np.zeros(self.values.shape[1], bool)
+        is_example[examples.rows] = True
+        for bundle, (lists, edges) in zip(prepared.bundles, prepared.parts, strict=True):
+            if edges is None:
+                given = lists, self.values[bundle], prepared.nominal[bundle], is_example
+                _lower_to_data(*given, tree.splits - np.int32(bundle.start), tree.thresholds)
+        return tree._replace(thresholds=tree.thresholds + 0.0)
 
-    numeric = [feature for feature in set(splits.tolist()) if feature >= 0 and not categories[feature]]
-    workers.map(lower_to_data, numeric, spread=len(labels) > 1 << 14)
-    return Tree(target, tuple(classes), list(features), splits, thresholds + 0.0, *others)
+    def _grow(self, examples: Examples, categories: Array, threaded: bool) -> Grown:
+        limits = Limits(ALGORITHMS.index(self._settings.algorithm), *self._settings[1:3])
+        return Grower(self._prepared, categories, limits, self._workers, threaded).grow(
+            examples, len(self.target.classes)
+        )
+
+    def _as_tree(self, grown: Grown) -> Tree:
+        order, children = breadth_first(grown)
+        nodes, starts = np.unique(grown.subsets[:, 0], return_index=True)
+        subsets = dict(zip(np.argsort(order)[nodes].tolist(), np.split(grown.subsets[:, 1], starts[1:]), strict=False))
+        parts = grown.features[order], grown.thresholds[order], grown.branches[order], children, grown.counts[order]
+        return Tree("cart", self.target, self.features, *parts, subsets)
+
+    def _best_alpha(self, examples: Examples, categories: Array, threaded: bool) -> float:
+        """By cross-validation, on as many of five folds as it takes to hold out enough rows."""
+        rows = np.column_stack([self.values.T[examples.rows], examples.classes, examples.weights])
+        order = ranked_rows(rows, self._workers if threaded else Workers(1))[0]
+        order = order[np.random.default_rng(self._settings.seed).permutation(len(order))]
+        folds = np.empty(len(order), np.int8)
+        folds[order[np.argsort(examples.classes[order], kind="stable")]] = np.arange(len(order)) % _FOLDS
+        alphas, losses = complexity.alphas_for(examples.weights.sum()), []
+        for fold in range(min(_FOLDS, len(order), -(-_FOLDS * _ENOUGH_HELD_OUT // len(order)))):
+            tree, held_out = (
+                self._as_tree(self._grow(examples.where(folds != fold), categories, threaded)),
+                examples.where(folds == fold),
+            )
+            counts = Paths.of_training(tree).node_counts(rows[folds == fold], *held_out[1:], len(self.target.classes))
+            losses.append(complexity.held_out_losses(tree, counts, alphas))
+        totals = np.sum(losses, axis=0)
+        best = np.flatnonzero(totals <= totals.min() + 1e-9 * totals.max())
+        return float(alphas[best[len(best) // 2]] if best[0] else 1)
+
+
+@kernel
+def _lower_to_data(
+    lists: Array, values: Array, nominal: Array, is_example: Array, splits: Array, thresholds: Array
+) -> None:
+    """C4.5 states a threshold as the largest training value below it, which routes those rows the same."""
+    for node, feature in enumerate(splits):
+        if 0 <= feature < len(lists) and not nominal[feature]:
+            entries, low, high = lists[feature], 0, values.shape[1]
+            while low < high:
+                middle = (low + high) // 2
+                is_below = not entries[middle] & MISSING and values[feature, entries[middle] >> 2] <= thresholds[node]
+                low, high = (middle + 1, high) if is_below else (low, middle)
+            while not is_example[entries[low - 1] >> 2]:
+                low -= 1
+            thresholds[node] = values[feature, entries[low - 1] >> 2]

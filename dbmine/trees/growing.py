@@ -1,14 +1,17 @@
 """Growing a tree a level at a time, with the features shared among threads. Each is sorted only once."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
-from dbmine.trees.routing import make_children, move_slots, split_lists
-from dbmine.trees.splits import CLOSE, CUT, choose_splits, entropy_steps, list_entries, score_splits
+from dbmine.features.lists import offsets_of
+from dbmine.trees.binning import bin_values, route_binned, score_bins
+from dbmine.trees.routing import move_slots, route_sorted, split_lists
+from dbmine.trees.splits import CART, CLOSE, CUT, choose_splits, entropy_steps, keep_entries, list_entries, score_splits
 
 Array = np.ndarray
 LEAF = -1
@@ -24,6 +27,51 @@ class Grown(NamedTuple):
     counts: Array
     features: Array
     thresholds: Array
+    subsets: Array
+    """Rows of a node and a category, ascending: those on the first branch of CART's splits."""
+
+
+class Limits(NamedTuple):
+    algorithm: int
+    min_leaf: float
+    max_depth: int
+
+
+class Examples(NamedTuple):
+    """Which of the table's rows a tree learns from."""
+
+    rows: Array
+    classes: Array
+    weights: Array
+
+    def where(self, is_kept: Array) -> "Examples":
+        return Examples(self.rows[is_kept], self.classes[is_kept], self.weights[is_kept])
+
+
+class Prepared:
+    """A table's features in bundles, each sorted or binned. Any number of trees can grow from them."""
+
+    def __init__(self, values: Array, nominal: Array, max_bins: int | None, workers: Workers) -> None:
+        """`values` is float64[features, rows]."""
+        self.values, self.nominal, self.steps = values, nominal, entropy_steps(0 if max_bins else values.shape[1])
+        self.bundles: list[slice] = []
+        for is_binned, run in groupby(range(len(values)), lambda place: bool(max_bins and not nominal[place])):
+            places = list(run)
+            width = (
+                max(1 + is_binned, len(values) // (16 * workers.threads))
+                if values.size >= _WORTH_THREADS
+                else len(places)
+            )
+            self.bundles += [slice(first, min(first + width, places[-1] + 1)) for first in places[::width]]
+
+        def prepare(bundle: slice) -> tuple[Array, Array | None]:
+            if max_bins and not nominal[bundle.start]:
+                return bin_values(values[bundle], max_bins)
+            order = np.argsort(np.fmin(values[bundle], np.inf))  # numpy's fast sort gives up on NaN.
+            return list_entries(values[bundle], order), None
+
+        self.parts = workers.map(prepare, self.bundles, spread=values.size >= _WORTH_THREADS)
+        """For each bundle its lists, or its codes and edges."""
 
 
 @dataclass
@@ -38,44 +86,40 @@ class _Level:
     rows: Array
     classes: Array
     weights: Array
-    lists: list[Array]
-    """For each bundle of features."""
+    lists: dict[int, Array]
+    """For each bundle of sorted features."""
 
     def part(self, first: int, last: int) -> "_Level":
         start, stop = self.bounds[first], self.bounds[last]
         by_node = (values[first:last] for values in (self.nodes, self.counts, self.whole))
         by_slot = (values[start:stop].copy() for values in (self.rows, self.classes, self.weights))
-        lists = [bundle[:, start : stop + 1] - np.uint32(start << 2) for bundle in self.lists]
+        lists = {index: own[:, start : stop + 1] - np.uint32(start << 2) for index, own in self.lists.items()}
         return _Level(self.depth, *by_node, self.bounds[first : last + 1] - start, *by_slot, lists)  # type: ignore[arg-type, call-arg]
 
 
 class Grower:
-    def __init__(self, values: Array, categories: Array, min_leaf: float, max_depth: int, workers: Workers) -> None:
-        """`values` is float64[features, rows]. `categories` counts each feature's, and is 0 for a number."""
-        self._values, self._nominal = values, categories > 0
-        self._min_leaf, self._max_depth, self._workers = min_leaf, max_depth, workers
-        features, rows = values.shape
-        width = features if values.size < _WORTH_THREADS else max(1, features // (16 * workers.threads))
-        self._bundles = [slice(first, first + width) for first in range(0, features, width)]
-        self._steps = entropy_steps(rows)
-        # Something like a key has a high gain for no good reason, and is kept out of the average.
-        key_like = self._nominal & (categories > 0.3 * rows - CLOSE)
-        self._averaged = ~key_like | key_like.all()
+    def __init__(self, prepared: Prepared, categories: Array, limits: Limits, workers: Workers, threaded: bool) -> None:
+        """`categories` counts each feature's."""
+        self._prepared, self._categories, self._limits = prepared, categories, limits
+        self._workers, self._threaded = workers, threaded
         self._made: list[tuple[Array, Array, Array]] = []
         self._splits: list[tuple[Array, Array, Array]] = []
+        self._subsets = [np.zeros((0, 2), np.int64)]
         self._node_count = 1
 
-    def grow(self, classes: Array, class_count: int) -> Grown:
-        rows = len(classes)
-        counts, root = np.bincount(classes, minlength=class_count)[None].astype(np.float64), np.zeros(1, np.int32)
+    def grow(self, examples: Examples, class_count: int) -> Grown:
+        rows, root = len(examples.rows), np.zeros(1, np.int32)
+        counts = np.bincount(examples.classes, examples.weights, class_count)[None]
+        # Something like a key has a high gain for no good reason, and is kept out of C4.5's average.
+        key_like = self._prepared.nominal & (self._categories > 0.3 * counts.sum() - CLOSE)
+        self._averaged = ~key_like | key_like.all()
         self._made.append((root, root, counts))
         waiting = []
         if self._may_split(counts, 0)[0]:
-            slots = np.array([0, rows]), np.arange(rows, dtype=np.uint32), classes, np.ones(rows)
+            whole = (examples.weights == 1).all(keepdims=True)
             waiting.append(
-                _Level(0, root, counts, np.ones(1, bool), *slots, self._workers.map(self._sort, self._bundles))
+                _Level(0, root, counts, whole, np.array([0, rows]), *examples, self._root_lists(examples.rows))
             )
-            del slots
         while waiting:
             level = waiting.pop()
             # Missing values multiply the slots. Taking half the nodes at a time keeps memory near the table's size.
@@ -88,52 +132,72 @@ class Grower:
         for nodes, chosen, cuts in self._splits:
             features[nodes], thresholds[nodes] = chosen, cuts
         parents, branches, counts = (np.concatenate(parts) for parts in zip(*self._made, strict=True))
-        return Grown(parents, branches, counts, features, thresholds)
+        subsets = np.concatenate(self._subsets)
+        return Grown(parents, branches, counts, features, thresholds, subsets[np.lexsort(subsets.T[::-1])])
 
-    def _sort(self, bundle: slice) -> Array:
-        values = self._values[bundle]
-        return list_entries(values, np.argsort(np.fmin(values, np.inf)))  # numpy's fast sort gives up on NaN.
+    def _root_lists(self, rows: Array) -> dict[int, Array]:
+        lists = {index: own for index, (own, edges) in enumerate(self._prepared.parts) if edges is None}
+        if len(rows) == self._prepared.values.shape[1]:
+            return lists
+        slots = np.full(self._prepared.values.shape[1], -1, np.int32)
+        slots[rows] = np.arange(len(rows))
+        kept = self._workers.map(
+            lambda own: keep_entries(own, slots, len(rows)), [*lists.values()], spread=self._threaded
+        )
+        return dict(zip(lists, kept, strict=True))
 
     def _may_split(self, counts: Array, depth: int) -> Array:
         totals = counts.sum(axis=1)
         return (
-            (totals > 2 * self._min_leaf - CLOSE) & (totals - counts.max(axis=1) >= CLOSE) & (depth < self._max_depth)
+            (totals > 2 * self._limits.min_leaf - CLOSE)
+            & (totals - counts.max(axis=1) >= CLOSE)
+            & (depth < self._limits.max_depth)
         )
 
     def _split(self, level: _Level) -> _Level | None:
-        bundles, spread = range(len(self._bundles)), level.bounds[-1] * len(self._values) >= _WORTH_THREADS
-        scores = np.empty((len(self._values), len(level.nodes), 3))
+        prepared, rules = self._prepared, (*self._limits[:2], self._prepared.steps)
+        bundles, slots = range(len(prepared.bundles)), (level.bounds, level.rows, level.classes, level.weights)
+        spread = self._threaded and level.bounds[-1] * len(prepared.values) >= _WORTH_THREADS
+        scores = np.empty((len(prepared.values), len(level.nodes), 3))
 
         def score(index: int) -> None:
-            nodes, slots = (level.bounds, level.counts, level.whole), (level.classes, level.weights)
-            bundle = self._bundles[index]
-            rules = self._min_leaf, self._steps
-            score_splits(level.lists[index], self._nominal[bundle], *nodes, *slots, *rules, scores[bundle])
+            bundle, (codes, edges) = prepared.bundles[index], prepared.parts[index]
+            if edges is not None:
+                score_bins(codes, edges.shape[1], slots, level.counts, rules, scores[bundle])
+            else:
+                nodes = level.bounds, level.counts, level.whole
+                score_splits(level.lists[index], prepared.nominal[bundle], *nodes, *slots[2:], rules, scores[bundle])
 
         self._workers.map(score, bundles, spread=spread)
-        chosen = choose_splits(scores, self._averaged)
+        chosen = choose_splits(scores, self._averaged, self._limits.algorithm)
         cuts = scores[chosen, np.arange(len(chosen)), CUT].astype(np.int64)
-        fanout = np.where(self._nominal[chosen], cuts, 2) * (chosen != LEAF)
-        first_child = _offsets(fanout)
+        fanout = np.where(prepared.nominal[chosen], cuts, 2) * (chosen != LEAF)
+        first_child = offsets_of([fanout])
         born = int(first_child[-1])
         if not born:
             return None
 
-        slots, routes = (
-            (level.bounds, level.rows, level.classes, level.weights),
-            np.empty((level.bounds[-1], 2), np.int32),
-        )
-        branches, counts = np.empty(born, np.int32), np.zeros((born, level.counts.shape[1]))
-        shares, sizes, thresholds = np.zeros(born), np.zeros(born, np.int64), np.zeros(len(chosen))
+        routes, thresholds = np.empty((level.bounds[-1], 2), np.int32), np.zeros(len(chosen))
+        branches = (np.arange(born) - np.repeat(first_child[:-1], fanout)).astype(np.int32)
+        counts, shares, sizes = np.zeros((born, level.counts.shape[1])), np.zeros(born), np.zeros(born, np.int64)
 
-        def describe(index: int) -> None:
-            bundle, lists = self._bundles[index], level.lists[index]
-            own = chosen - bundle.start
-            nodes = np.flatnonzero((own >= 0) & (own < len(lists)))
-            features, children = (lists, self._values[bundle], self._nominal[bundle]), (branches, counts, shares, sizes)
-            make_children(*features, nodes, own, cuts, first_child, slots, routes, children, thresholds)
+        def route(index: int) -> None:
+            bundle, (codes, edges), own = (
+                prepared.bundles[index],
+                prepared.parts[index],
+                chosen - prepared.bundles[index].start,
+            )
+            splits = np.flatnonzero((chosen >= bundle.start) & (chosen < bundle.stop)), own, cuts, first_child, slots
+            children = branches, counts, shares, sizes
+            if edges is not None:
+                route_binned(codes, edges, *splits, routes, children, thresholds)
+                return
+            features = level.lists[index], prepared.values[bundle], prepared.nominal[bundle]
+            subsets = route_sorted(*features, *splits, rules, routes, children, thresholds)
+            if self._limits.algorithm == CART:
+                self._subsets.append(np.column_stack([level.nodes[subsets[:, 0]], subsets[:, 1]]))
 
-        self._workers.map(describe, bundles, spread=spread)
+        self._workers.map(route, bundles, spread=spread)
         self._splits.append((level.nodes, chosen, thresholds))
         self._made.append((np.repeat(level.nodes, fanout), branches, counts))
         self._node_count += born
@@ -141,7 +205,7 @@ class Grower:
         if not growing.any():
             return None
 
-        spans = _offsets(sizes * growing)
+        spans = offsets_of([sizes * growing])
         self._refuse_too_many(int(spans[-1]))
         below = np.empty(spans[-1] + 1, np.uint32), np.empty(spans[-1] + 1, np.uint16), np.empty(spans[-1] + 1)
         whole = move_slots(slots, first_child, shares, spans, routes, below)
@@ -149,22 +213,16 @@ class Grower:
         def deal(index: int) -> None:
             level.lists[index] = split_lists(level.lists[index], level.bounds, first_child, spans, routes)
 
-        self._workers.map(deal, bundles, spread=spread)
+        self._workers.map(deal, list(level.lists), spread=spread)
         nodes = (np.flatnonzero(growing) + (self._node_count - born)).astype(np.int32)
         return _Level(
-            level.depth + 1, nodes, counts[growing], whole[growing], _offsets(sizes[growing]), *below, level.lists
+            level.depth + 1, nodes, counts[growing], whole[growing], offsets_of([sizes[growing]]), *below, level.lists
         )
 
     def _refuse_too_many(self, slots: int) -> None:
-        features, rows = self._values.shape
+        features, rows = self._prepared.values.shape
         if slots >= 2**29 or (slots > 32 * rows and slots * (features + 5) > 2**28):
             raise MiningError(
                 f"a row with a missing category goes down every branch, which here makes {slots:,} partial rows. "
                 "Give NULL a category of its own with coalesce(), or exclude the column with the most categories."
             )
-
-
-def _offsets(sizes: Array) -> Array:
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    sizes.cumsum(out=offsets[1:])
-    return offsets

@@ -1,4 +1,4 @@
-"""C4.5's pessimistic pruning, with subtree raising."""
+"""C4.5's pessimistic pruning, which ID3's trees get too, with subtree raising."""
 
 from statistics import NormalDist
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from dbmine.compute.jit import helper, kernel
 from dbmine.compute.workers import Workers
-from dbmine.trees.growing import LEAF, Grown
+from dbmine.trees.growing import LEAF, Examples, Grown
 from dbmine.trees.splits import CLOSE
 
 Array = np.ndarray
@@ -39,7 +39,7 @@ _VISIT = np.dtype(
 
 
 def simplify(
-    grown: Grown, values: Array, nominal: Array, classes: Array, confidence: float | None, workers: Workers
+    grown: Grown, values: Array, nominal: Array, examples: Examples, confidence: float | None, workers: Workers
 ) -> tuple[Array, Array, Array, Array, Array]:
     """The pruned tree's features, thresholds, branches, numbers of children and counts, breadth first.
 
@@ -47,17 +47,17 @@ def simplify(
     """
     nodes, room = len(grown.parents), 2
     while True:
-        links = np.full((room * nodes, 5), _NONE, np.int32)
+        links = _links(grown, room * nodes)
         thresholds, counts = np.zeros(len(links)), np.zeros((len(links), grown.counts.shape[1]))
-        links[:nodes, FEATURE], links[:nodes, BRANCH] = grown.features, grown.branches
         thresholds[:nodes], counts[:nodes] = grown.thresholds, grown.counts
-        _link_and_collapse(grown.parents, counts, links)
+        _collapse(grown.parents, counts, links)
         if confidence is None:
             break
         limits = confidence, NormalDist().inv_cdf(1 - confidence)
-        rows = np.arange(len(classes), dtype=np.uint32)
+        rows, classes, weights = examples.rows.copy(), np.zeros(values.shape[1], np.uint16), np.zeros(values.shape[1])
+        classes[rows], weights[rows] = examples.classes, examples.weights
         spare, saved = np.empty((len(rows) + 257, 2), np.uint32), np.empty((room * len(rows), 2))
-        pile, visits = (rows, np.ones(len(rows)), np.empty_like(rows), spare, saved), np.empty(nodes + 2, _VISIT)
+        pile, visits = (rows, weights, np.empty_like(rows), spare, saved), np.empty(nodes + 2, _VISIT)
         fitted = _prune(
             (links, thresholds, counts), nodes, (values, nominal, classes), limits, pile, visits, workers.stop
         )
@@ -67,6 +67,20 @@ def simplify(
         room *= 4
     order, children = _breadth_first(links)
     return links[order, FEATURE], thresholds[order] * (children > 0), links[order, BRANCH], children, counts[order]
+
+
+def breadth_first(grown: Grown) -> tuple[Array, Array]:
+    """The nodes in that order, and their numbers of children."""
+    return _breadth_first(_links(grown, len(grown.parents)))
+
+
+def _links(grown: Grown, room: int) -> Array:
+    links, nodes = np.full((room, 5), _NONE, np.int32), len(grown.parents)
+    links[:nodes, FEATURE], links[:nodes, BRANCH] = grown.features, grown.branches
+    is_first = np.diff(grown.parents[1:], prepend=-1) != 0
+    links[grown.parents[1:][is_first], FIRST_CHILD] = 1 + np.flatnonzero(is_first)
+    links[np.flatnonzero(~is_first), SIBLING] = 1 + np.flatnonzero(~is_first)
+    return links
 
 
 @helper
@@ -79,7 +93,7 @@ def _weight_and_errors(counts: Array) -> tuple[float, float]:
 
 
 @kernel
-def _link_and_collapse(parents: Array, counts: Array, links: Array) -> None:
+def _collapse(parents: Array, counts: Array, links: Array) -> None:
     errors_below = np.zeros(len(parents))
     for node in range(len(parents) - 1, -1, -1):
         own = _weight_and_errors(counts[node])[1]
@@ -88,7 +102,6 @@ def _link_and_collapse(parents: Array, counts: Array, links: Array) -> None:
             links[node, FEATURE] = LEAF
         if node:
             errors_below[parents[node]] += errors
-            links[node, SIBLING], links[parents[node], FIRST_CHILD] = links[parents[node], FIRST_CHILD], node
 
 
 @kernel
@@ -140,6 +153,15 @@ def _sort_rows(visit: Any, column: Array, nominal: bool, threshold: float, pile:
         keys[place] = 0 if value != value else np.int64(value) + 1 if nominal else 1 + (value > threshold)
         highest = max(highest, keys[place])
         visit.lacking += value != value
+    if highest <= 2 and not visit.lacking:
+        lower = upper = 0
+        for place in range(len(rows)):
+            rows[np.uint64(lower)] = spare[np.uint64(upper), 0] = rows[place]
+            lower, upper = lower + (keys[place] == 1), upper + (keys[place] != 1)
+        keys[:lower], keys[lower:], visit.known_weight = 1, 2, 0.0
+        for place in range(upper):
+            rows[np.uint64(lower + place)] = spare[place, 0]
+        return True
     starts, shift = spare[len(spare) - 257 :, 0], 0
     while highest >> shift:
         digits = min(256, (highest >> shift) + 1)

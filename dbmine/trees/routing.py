@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from dbmine.compute.jit import kernel
-from dbmine.trees.splits import MISSING, NEW_VALUE
+from dbmine.compute.jit import helper, kernel
+from dbmine.trees.splits import CART, MISSING, NEW_VALUE, best_subset
 
 Array = np.ndarray
 
 # Where a slot goes: the child, counted within its node, and its new slot. For a row that lacks the value the
-# child is _EVERY, and the slot counts back from each child's end.
+# child is EVERY, and the slot counts back from each child's end.
 CHILD, SLOT = range(2)
-_EVERY = -1
+EVERY = -1
 
 
 @kernel
-def make_children(
+def route_sorted(
     lists: Array,
     values: Array,
     nominal: Array,
@@ -23,42 +23,80 @@ def make_children(
     cuts: Array,
     first_child: Array,
     level: tuple[Array, Array, Array, Array],
+    rules: tuple[int, float, Array],
     routes: Array,
     children: tuple[Array, Array, Array, Array],
     thresholds: Array,
-) -> None:
-    """Describe the children of nodes that split on these features, and route their slots to them."""
+) -> Array:
+    """Route the slots of nodes that split on these features, and describe their children.
+
+    Gives rows of a node and a category, for those on the first branch of CART's splits.
+    """
     bounds, rows, classes, weights = level
-    branches, counts, shares, sizes = children
+    branches, subsets = children[0], [np.int64(0)][:0]
     for node in nodes:
         feature, start, stop, first = features[node], bounds[node], bounds[node + 1], first_child[node]
-        child, known_weight, lacking = -1, 0.0, 0
-        for place in range(start, stop):
-            entry = lists[feature, np.uint64(place)]
-            slot = entry >> 2
-            if entry & MISSING:
-                routes[slot, CHILD] = _EVERY
-                lacking += 1
-                for other in range(first, first_child[node + 1]):
-                    counts[other, classes[slot]] += weights[slot] * shares[other] / known_weight
-                continue
-            if place == start or (entry & NEW_VALUE if nominal[feature] else place - start == cuts[node]):
-                child += 1
-                value = values[feature, rows[slot]]
-                branches[first + child] = np.int32(value) if nominal[feature] else child
-                if child and not nominal[feature]:
-                    below = values[feature, rows[lists[feature, place - 1] >> 2]]
-                    middle = below / 2 + value / 2
-                    thresholds[node] = middle if below <= middle < value else below
-            own = np.uint64(first + child)
-            routes[slot, CHILD] = child
-            counts[own, classes[slot]] += weights[slot]
-            shares[own] += weights[slot]
-            sizes[own] += 1
-            known_weight += weights[slot]
-        for other in range(first, first_child[node + 1]):
-            shares[other] /= known_weight
-            sizes[other] += lacking
+        while lists[feature, stop - 1] & MISSING:
+            stop -= 1
+            routes[lists[feature, stop] >> 2, CHILD] = EVERY
+        entries = lists[feature, start:stop]
+        if not nominal[feature]:
+            below, above = (
+                values[feature, rows[entries[cuts[node] - 1] >> 2]],
+                values[feature, rows[entries[cuts[node]] >> 2]],
+            )
+            middle = below / 2 + above / 2
+            thresholds[node] = middle if below <= middle < above else below
+            for place in range(len(entries)):
+                routes[entries[place] >> 2, CHILD] = place >= cuts[node]
+        elif rules[0] == CART:
+            listed, category = best_subset(entries, classes, weights, children[1].shape[1], rules[1])[1], -1
+            for entry in entries:
+                category += entry & NEW_VALUE
+                routes[entry >> 2, CHILD] = not listed[category]
+                if entry & NEW_VALUE and listed[category]:
+                    subsets += [np.int64(node), np.int64(values[feature, rows[entry >> 2]])]
+        else:
+            child = -1
+            for entry in entries:
+                child += entry & NEW_VALUE
+                routes[entry >> 2, CHILD] = child
+                if entry & NEW_VALUE:
+                    branches[first + child] = values[feature, rows[entry >> 2]]
+        weigh_children(node, first_child, level, routes, children)
+    return np.array(subsets).reshape(-1, 2)
+
+
+@helper
+def weigh_children(
+    node: int,
+    first_child: Array,
+    level: tuple[Array, Array, Array, Array],
+    routes: Array,
+    children: tuple[Array, Array, Array, Array],
+) -> None:
+    """From the routes: each child's counts, its share of the known weight, and its slots."""
+    (bounds, _, classes, weights), (_, counts, shares, sizes) = level, children
+    first, last, lacking, known_weight = first_child[node], first_child[node + 1], 0, 0.0
+    slots = range(np.uint64(bounds[node]), np.uint64(bounds[node + 1]))
+    for slot in slots:
+        if routes[slot, CHILD] == EVERY:
+            lacking += 1
+        else:
+            child = np.uint64(first + routes[slot, CHILD])
+            counts[child, classes[slot]] += weights[slot]
+            sizes[child] += 1
+    for other in range(first, last):
+        for label in range(counts.shape[1]):
+            shares[other] += counts[other, label]
+        known_weight += shares[other]
+    for other in range(first, last):
+        shares[other] /= known_weight
+        sizes[other] += lacking
+    if lacking:
+        for slot in slots:
+            for other in range(first, last if routes[slot, CHILD] == EVERY else first):
+                counts[other, classes[slot]] += weights[slot] * shares[other]
 
 
 @kernel
@@ -82,7 +120,7 @@ def move_slots(
     for node in range(len(bounds) - 1):
         first, last, lacking = first_child[node], first_child[node + 1], 0
         for slot in range(np.uint64(bounds[node]), np.uint64(bounds[node + 1] if last > first else 0)):
-            if routes[slot, CHILD] != _EVERY:
+            if routes[slot, CHILD] != EVERY:
                 child = np.uint64(first + routes[slot, CHILD])
                 grows = spans[child] < spans[child + np.uint64(1)]
                 target = np.uint64(cursors[child] if grows else spans[-1])
@@ -125,7 +163,7 @@ def split_lists(lists: Array, bounds: Array, first_child: Array, spans: Array, r
                 entry = source[place]
                 value = np.uint32(value + (entry & NEW_VALUE))
                 child, slot = routes[entry >> 2, CHILD], routes[entry >> 2, SLOT]
-                if child != _EVERY:
+                if child != EVERY:
                     own = np.uint64(first + child)
                     target[state[own, cursor]] = slot << 2 | entry & MISSING | (state[own, last_value] != value)
                     state[own, cursor] += state[own, step]

@@ -15,12 +15,10 @@ def tree_text(tree: Tree) -> str:
     """As J48 prints it. A leaf shows the weight that reaches it, and after a slash how much of that is wrong."""
     if not tree.children[0]:
         return _leaf(tree, 0, reached=True)
-    first_children, fanouts = tree.first_children, tree.fanouts()
+    first_children = tree.first_children
 
     def branches(node: int, depth: int) -> list[tuple[int, int, int | None, int]]:
-        first = first_children[node]
-        children = {tree.branches[child]: child for child in range(first, first + tree.children[node])}
-        return [(node, branch, children.get(branch), depth) for branch in reversed(range(fanouts[node]))]
+        return [(node, *branch, depth) for branch in enumerate(tree.branches_of(node, first_children[node]))][::-1]
 
     lines, waiting = [], branches(0, 0)
     while waiting:
@@ -36,12 +34,15 @@ def tree_text(tree: Tree) -> str:
 
 def test_text(tree: Tree, node: int, branch: int) -> str:
     feature = tree.features[tree.splits[node]]
+    if node in tree.subsets:
+        listed = ", ".join(feature.categories[code] for code in tree.subsets[node])
+        return f"{feature.name} {'not in' if branch else 'in'} {{{listed}}}"
     if feature.type == "category":
         return f"{feature.name} = {feature.categories[branch]}"
-    return f"{feature.name} {'>' if branch else '<='} {_threshold(feature, float(tree.thresholds[node]))}"
+    return f"{feature.name} {'>' if branch else '<='} {threshold_text(feature, float(tree.thresholds[node]))}"
 
 
-def _threshold(feature: Feature, value: float) -> str:
+def threshold_text(feature: Feature, value: float) -> str:
     """With as many digits as it takes to read back the same."""
     if feature.type == "ordinal" and 0 <= value < len(feature.categories):
         return feature.categories[int(value)]
@@ -55,7 +56,7 @@ def _threshold(feature: Feature, value: float) -> str:
 
 def _leaf(tree: Tree, node: int, *, reached: bool) -> str:
     counts = tree.counts[node]
-    label = int((counts > counts.max() - _CLOSE).argmax())
+    label = tree.commonest(node)
     total = float(counts.sum()) * reached
     wrong = total - float(counts[label]) * reached
     shown = [total, wrong] if wrong > _CLOSE else [total]

@@ -1,0 +1,130 @@
+"""`impute`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dbmine.errors import MiningError, show
+from dbmine.features.keys import without_nan
+from dbmine.features.schema import Column
+from dbmine.features.selection import CATEGORICAL, NUMERIC, Feature, select_features
+from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, TABLE, Parameter, choice, required
+from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field
+from dbmine.functions.feature_input import Group
+from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, row_lists
+from dbmine.functions.tree_training import tree_settings
+from dbmine.preparation.summaries import typical
+from dbmine.syntax import Node, cast, sql
+
+Array = np.ndarray
+Fills = Callable[[Array, Array], Array]
+_USABLE = (*NUMERIC, *CATEGORICAL)
+_SHAPE = Shape("fills", {"numbers": "DOUBLE[]", "texts": "VARCHAR[]"}, extends_rows=True)
+
+
+def _plan(arguments: Arguments) -> Plan:
+    method, preparation = arguments["method"], Preparation(arguments, _USABLE)
+    filled = preparation.columns
+    for column in filled:
+        if column.kind not in _USABLE:
+            raise MiningError(
+                f"{show(column.name)} is {column.type}, and only numbers, text, enums and booleans are filled."
+            )
+    if method == "tree":  # Every usable column helps to guess.
+        schema, everything = arguments["tbl"], {**arguments, "features": None, "ordinal": None}
+        others = select_features(
+            schema, everything, _USABLE, schema.find_all(arguments["group_by"], "group_by")
+        ).columns
+        helping = [each.name for each in others if arguments[preparation.table].get(each.name)]
+        preparation = Preparation({**arguments, "features": [*(each.name for each in filled), *helping]}, _USABLE)
+    numbers, texts = (
+        [place for place, each in enumerate(filled) if (each.kind in NUMERIC) == side] for side in (True, False)
+    )
+
+    def learn(group: Group) -> Any:
+        values, places = group.values, range(len(filled))
+        for place in numbers if method in ("mode", "tree") else ():
+            if filled[place].type not in ("FLOAT", "DOUBLE") and (abs(values[:, place]) >= 2**53).any():
+                raise MiningError(
+                    f"{show(filled[place].name)} has numbers too long to copy exactly. Cast it to VARCHAR."
+                )
+        if method != "tree":
+            return group.workers.map(
+                lambda place: typical(values[:, place], method if place in numbers else "mode"),
+                places,
+                spread=len(values) > 50_000,
+            )
+        from dbmine.preparation.imputing import fit_guesser
+
+        is_needed = np.isnan(values).any(axis=0) | (preparation.table == "reference")
+        return [
+            fit_guesser(values, group.features, place, tree_settings({}), group.workers) if is_needed[place] else None
+            for place in places
+        ]
+
+    def prepare(learnt: list, features: list[Feature]) -> Apply:
+        labels = pa.array([label for place in texts for label in features[place].categories], pa.string())
+        firsts = np.cumsum([0, *(len(features[place].categories) for place in texts)])[:-1]
+        fills = _guessing(learnt, len(filled)) if method == "tree" else _constant(by_group(learnt, len(filled)))
+
+        def apply(values: Array, groups: Array) -> list[pa.Array]:
+            own = fills(values, groups)
+            codes = pa.array((own[:, texts] + firsts).ravel(), from_pandas=True).cast(pa.int64())
+            return [row_lists(own[:, numbers], len(groups)), row_lists(labels.take(codes), len(groups))]
+
+        return apply
+
+    replaced = {
+        filled[place].name: _filled(filled[place], element(result_field("numbers"), at), method)
+        for at, place in enumerate(numbers)
+    }
+    replaced |= {
+        filled[place].name: _filled(filled[place], element(result_field("texts"), at), "mode")
+        for at, place in enumerate(texts)
+    }
+    return preparation.plan(_SHAPE, learn, prepare, {}, replaced, reads_rows=method == "tree")
+
+
+def _constant(table: Array) -> Fills:
+    return lambda _, groups: table[groups]
+
+
+def _guessing(learnt: list, count: int) -> Fills:
+    from dbmine.preparation.imputing import Guessers
+
+    guessers = [Guessers([own[place] for own in learnt]) for place in range(count)]
+    return lambda values, groups: np.column_stack(
+        [each.guess(values.T, place, groups) for place, each in enumerate(guessers)]
+    )
+
+
+def _filled(column: Column, fill: Node, method: str) -> Node:
+    """A mean need not be whole, so whole numbers and decimals become doubles, as with coalesce(x, avg(x))."""
+    if method in ("mode", "tree") or column.type in ("FLOAT", "DOUBLE"):
+        template = "CASE WHEN $known IS NULL THEN $fill ELSE $value END"
+        return sql(template, known=without_nan(column, column.sql), fill=cast(fill, column.type), value=column.sql)
+    return sql("coalesce($value, $fill)", value=cast(column.sql, "DOUBLE"), fill=fill)
+
+
+IMPUTE = TableFunction(
+    name="impute",
+    description="Fills missing values in place.",
+    returns="The rows of `tbl`",
+    example="SELECT plan, count(*) AS customers FROM impute('customers', features := ['plan']) GROUP BY ALL ORDER BY plan",
+    parameters=(
+        required("tbl", TABLE, "The rows."),
+        Parameter(
+            "method",
+            choice("mean", "median", "mode", "tree"),
+            "`'mean'`, `'median'`, `'mode'`, or `'tree'` for the likeliest value given the other columns. Text has no mean or median, and gets the mode.",
+            "mean",
+        ),
+        *FEATURE_OPTIONS[:2],
+        REFERENCE,
+        GROUP_BY,
+    ),
+    shapes=(_SHAPE,),
+    plan=_plan,
+)

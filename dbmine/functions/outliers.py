@@ -1,0 +1,138 @@
+"""`outliers`."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dbmine.errors import MiningError, show
+from dbmine.features.selection import NUMERIC, Feature
+from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, POSITIVE, PREFIX, TABLE, Parameter, choice, required
+from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field, result_fields
+from dbmine.functions.feature_input import Group
+from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, row_lists
+from dbmine.preparation.scatter import scatter_of, whitening
+from dbmine.preparation.summaries import usual_range
+from dbmine.syntax import array, cast, literal, sql
+
+Array = np.ndarray
+_SHAPE = Shape(
+    "outliers",
+    {"is_outlier": "BOOLEAN", "outlier_score": "DOUBLE", "feature": "INTEGER", "caps": "DOUBLE[]"},
+    extends_rows=True,
+)
+_RARE = 0.001
+_TIE = 1 + 1e-11
+
+
+def _verdicts(scores: Array, worst: Array, limits: Any, caps: Array | None) -> list[pa.Array]:
+    is_outlier, is_unknown = scores > limits * _TIE, np.isnan(scores)
+    mask = is_unknown if is_unknown.any() else None
+    listed = pa.nulls(len(scores), pa.list_(pa.float64())) if caps is None else row_lists(caps, len(scores))
+    return [
+        pa.array(is_outlier, mask=mask),
+        pa.array(scores, mask=mask),
+        pa.array(worst.astype(np.int32) + 1, mask=~is_outlier),
+        listed,
+    ]
+
+
+def _by_feature(method: str, threshold: float, clips: bool) -> tuple[Any, Any]:
+    def learn(group: Group) -> list:
+        places = range(len(group.features))
+        return group.workers.map(
+            lambda place: usual_range(group.values[:, place], method), places, spread=len(group.values) > 50_000
+        )
+
+    def prepare(learnt: list, features: list[Feature]) -> Apply:
+        ranges = by_group(learnt, len(features), 3).T
+
+        def apply(values: Array, groups: Array) -> list[pa.Array]:
+            lower, upper, unit = ranges[:, :, groups] if groups.min() < groups.max() else ranges[:, :, groups[0], None]
+            beyond = np.maximum(np.maximum(lower - values, values - upper), 0)
+            with np.errstate(divide="ignore", over="ignore"):
+                scores = np.divide(beyond, unit, out=beyond, where=beyond > 0)
+            highest, caps = np.fmax.reduce(scores), None
+            if clips:
+                caps = np.where(
+                    scores > threshold * _TIE,
+                    np.clip(values, lower - threshold * unit, upper + threshold * unit),
+                    np.nan,
+                ).T
+            return _verdicts(highest, (scores == highest).argmax(axis=0), threshold, caps)
+
+        return apply
+
+    return learn, prepare
+
+
+def _together(threshold: float | None) -> tuple[Any, Any]:
+    def learn(group: Group) -> tuple[Array, Array, float]:
+        from scipy.special import chdtri
+
+        points, width = group.values[~np.isnan(group.values).any(axis=1)], len(group.features)
+        if len(points) < 2:
+            return np.full(width, np.nan), np.zeros((width, width)), np.nan
+        found = scatter_of(points, group.workers)
+        lines, rank = whitening(found)
+        return found.means, lines, threshold or float(np.sqrt(chdtri(max(rank, 1), _RARE)))
+
+    def prepare(learnt: list, features: list[Feature]) -> Apply:
+        from dbmine.preparation.lookup import project
+
+        width = len(features)
+        centres, lines, limits = (
+            by_group([own[part] for own in learnt], *shape) for part, shape in enumerate(((width,), (width, width), ()))
+        )
+
+        def apply(values: Array, groups: Array) -> list[pa.Array]:
+            squares = project(np.ascontiguousarray(values.T), groups, centres, lines) ** 2
+            return _verdicts(np.sqrt(squares.sum(axis=1)), squares.argmax(axis=1), limits[groups], None)
+
+        return apply
+
+    return learn, prepare
+
+
+def _plan(arguments: Arguments) -> Plan:
+    method, clips, preparation = arguments["method"], arguments["action"] == "clip", Preparation(arguments, NUMERIC)
+    for column in preparation.columns:
+        if column.kind not in NUMERIC:
+            raise MiningError(f"{show(column.name)} is {column.type}, and only numbers can be outliers here.")
+    if method == "mahalanobis" and clips:
+        raise MiningError("'mahalanobis' judges whole rows, so it has no value to clip. Use 'iqr' or 'zscore'.")
+    threshold = arguments["threshold"] or {"iqr": 1.5, "zscore": 3.0}.get(method)
+    learn, prepare = _together(threshold) if method == "mahalanobis" else _by_feature(method, threshold or 0, clips)
+    names = array(literal(column.name) for column in preparation.columns)
+    columns = result_fields("is_outlier", "outlier_score")
+    columns["outlier_feature"] = sql("list_extract($names, $place)", names=names, place=result_field("feature"))
+    replaced = {}
+    for place, column in enumerate(preparation.columns if clips else ()):
+        kind = "FLOAT" if column.type == "FLOAT" else "DOUBLE"
+        cap = cast(element(result_field("caps"), place), kind)
+        replaced[column.name] = sql("coalesce($cap, $value)", cap=cap, value=cast(column.sql, kind))
+    return preparation.plan(_SHAPE, learn, prepare, columns, replaced)
+
+
+OUTLIERS = TableFunction(
+    name="outliers",
+    description="Marks the rows with unusual numbers, and can cap those.",
+    returns="The rows of `tbl`, with `is_outlier`, `outlier_score`, `outlier_feature`",
+    example="SELECT id, income, outlier_feature FROM outliers('customers') WHERE is_outlier ORDER BY outlier_score DESC, id LIMIT 5",
+    parameters=(
+        required("tbl", TABLE, "The rows."),
+        Parameter("method", choice("iqr", "zscore", "mahalanobis"), "`'iqr'`, `'zscore'` or `'mahalanobis'`.", "iqr"),
+        Parameter(
+            "threshold",
+            POSITIVE,
+            "A higher score is an outlier. By default 1.5, 3, or what one normal row in 1,000 passes.",
+        ),
+        Parameter("action", choice("flag", "clip"), "`'clip'` also caps the values at the threshold.", "flag"),
+        *FEATURE_OPTIONS[:2],
+        REFERENCE,
+        GROUP_BY,
+        PREFIX,
+    ),
+    shapes=(_SHAPE,),
+    plan=_plan,
+)

@@ -1,0 +1,184 @@
+"""`pca`, `pca_fit`, `pca_transform` and `pca_loadings`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError
+from dbmine.functions.arguments import GROUP_BY, PREFIX, TABLE, Parameter, number, required, whole
+from dbmine.functions.cluster_options import MetricInput, space_options
+from dbmine.functions.declaration import Arguments, Plan, Result, Shape, TableFunction, result_field
+from dbmine.functions.feature_input import Group, Labelled, Tables
+from dbmine.functions.models import MODEL_COLUMNS, MODELS, StoredModels, model_shape
+from dbmine.functions.preparing import element
+from dbmine.syntax import Fields, Node, struct
+
+if TYPE_CHECKING:
+    from dbmine.features.encoding import Space
+    from dbmine.preparation.components import Components
+
+_SCORES = Shape("pcs", {"pcs": "DOUBLE[]"}, extends_rows=True)
+_MODEL = model_shape("pca", components="INTEGER", explained="DOUBLE[]")
+_FIGURES = ("loading", "variance", "explained_variance", "cumulative_variance")
+_LOADINGS = Shape(
+    "loadings",
+    {"group": "VARCHAR[]", "component": "INTEGER", "feature": "VARCHAR", **dict.fromkeys(_FIGURES, "DOUBLE")},
+)
+_ADDED = "The rows of `tbl`, with `pc1`, `pc2` and so on, or with `pcs`"
+_PARAMETERS = (
+    required("tbl", TABLE, "The rows."),
+    Parameter("components", whole(1, 5000), "How many components. Optional with `variance`.", positional=True),
+    Parameter(
+        "variance",
+        number("a share in (0, 1], such as 0.9", lambda value: 0 < value <= 1),
+        "Keep the fewest components with this share of the variance, as one list.",
+    ),
+    *space_options(),
+    GROUP_BY,
+)
+
+
+def _by_component(values: Node, count: int) -> Fields:
+    return {f"pc{place + 1}": element(values, place) for place in range(count)}
+
+
+def _columns(count: int | None) -> Fields:
+    return _by_component(result_field("pcs"), count) if count else {"pcs": result_field("pcs")}
+
+
+def _source(arguments: Arguments) -> MetricInput:
+    if (arguments["components"] is None) == (arguments["variance"] is None):
+        raise MiningError("give either components, a count, or variance := a share such as 0.9.")
+    return MetricInput(arguments)
+
+
+def _fit(source: MetricInput, group: Group) -> "tuple[Space, Components] | None":
+    from dbmine.preparation.components import Components
+    from dbmine.preparation.scatter import scatter_of
+
+    if not (space := source.space(group)):
+        return None
+    given, found = source.arguments, scatter_of(space.points, group.workers)
+    return space, Components.fit(
+        space.encoding, given["missing"] or "skip", found, given["components"], given["variance"]
+    )
+
+
+def _plan_pca(arguments: Arguments) -> Plan:
+    source = _source(arguments)
+
+    def label(group: Group) -> Labelled | None:
+        from dbmine.preparation.lookup import project
+
+        if not (found := _fit(source, group)):
+            return None
+        (points, _, used, _), model = found
+        blocks, lines = (
+            group.workers.blocks(len(points), model.loadings.size),
+            (model.means[None], model.loadings[None]),
+        )
+        parts = group.workers.map(
+            lambda block: project(points[slice(*block)], np.zeros(block[1] - block[0], np.int32), *lines), blocks
+        )
+        return Labelled(used, [np.concatenate(parts)])
+
+    return replace(source.labelling(_SCORES, label), columns=_columns(arguments["components"]))
+
+
+def _plan_fit(arguments: Arguments) -> Plan:
+    source = _source(arguments)
+
+    def row(group: Group) -> dict[str, Any] | None:
+        if not (found := _fit(source, group)):
+            return None
+        space, model = found
+        shares = (model.variances / model.total).tolist() if model.total else [None] * len(model.variances)
+        return {
+            "model": model.to_text(),
+            "rows_used": len(space.points),
+            "components": len(shares),
+            "explained": shares,
+        }
+
+    plan = source.modelling(_MODEL, row)
+    if not arguments["components"]:
+        return plan
+    return replace(
+        plan,
+        columns={
+            **plan.columns,
+            "explained": struct(_by_component(result_field("explained"), arguments["components"])),
+        },
+    )
+
+
+def _plan_transform(arguments: Arguments) -> Plan:
+    stored, explained = StoredModels(arguments["models"]), arguments["models"].get("explained")
+
+    def fit(tables: Tables, _: Workers) -> Result:
+        from dbmine.preparation.components import Components, Transformer
+
+        models, model_of_rows = stored.lookup.index(*stored.load(tables["models"], Components.from_text))
+        transformer = Transformer(models, arguments["tbl"])
+        return Result(lambda batch: [transformer.transform(batch, model_of_rows(batch))])
+
+    # Only a column's type is known while planning, so the struct `explained` is what gives the columns.
+    columns = _columns(len(explained.children) if explained and explained.kind == "struct" else None)
+    return Plan(stored.feeds(), fit, _SCORES, columns, extends="tbl", scored=stored.scored_fields(arguments["tbl"]))
+
+
+def _loadings(text: str) -> Iterator[tuple]:
+    from dbmine.preparation.components import Components
+
+    model, so_far = Components.from_text(text), 0.0
+    axes = [axis for encoded in model.encoding for axis in encoded.axes()]
+    for component, (variance, loadings) in enumerate(
+        zip(model.variances.tolist(), model.loadings.tolist(), strict=True), 1
+    ):
+        so_far += variance
+        shares = (variance / model.total, so_far / model.total) if model.total else (None, None)
+        yield from ((component, axis, loading, variance, *shares) for axis, loading in zip(axes, loadings, strict=True))
+
+
+PCA = TableFunction(
+    name="pca",
+    description="Adds each row's principal components. Features are centred, and by default scaled.",
+    returns=_ADDED,
+    example="SELECT id, round(pc1, 3) AS pc1, round(pc2, 3) AS pc2 FROM pca('customers', 2) LIMIT 5",
+    parameters=(*_PARAMETERS, PREFIX),
+    shapes=(_SCORES,),
+    plan=_plan_pca,
+)
+
+PCA_FIT = TableFunction(
+    name="pca_fit",
+    description="Fits as `pca` does, and returns a model row to keep.",
+    returns=f"{MODEL_COLUMNS}, `components`, `explained` (each one's share of the variance)",
+    example="SELECT features, components, explained FROM pca_fit('customers', 2)",
+    parameters=_PARAMETERS,
+    shapes=(_MODEL,),
+    plan=_plan_fit,
+)
+
+PCA_TRANSFORM = TableFunction(
+    name="pca_transform",
+    description="Adds the components of a stored model.",
+    returns=_ADDED,
+    example="WITH axes AS (FROM pca_fit('history', 2)) FROM pca_transform('axes', 'customers') LIMIT 5",
+    parameters=(MODELS, required("tbl", TABLE, "The rows."), PREFIX),
+    shapes=(_SCORES,),
+    plan=_plan_transform,
+)
+
+PCA_LOADINGS = TableFunction(
+    name="pca_loadings",
+    description="Each feature's part in each component, with the component's variance and its share of all.",
+    returns=f"`group_key` (if the models have one), `component`, `feature`, {', '.join(f'`{name}`' for name in _FIGURES)}",
+    example="WITH axes AS (FROM pca_fit('customers', 2)) FROM pca_loadings('axes')",
+    parameters=(MODELS,),
+    shapes=(_LOADINGS,),
+    plan=lambda arguments: StoredModels(arguments["models"]).report(_LOADINGS, _loadings),
+)

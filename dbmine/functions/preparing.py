@@ -1,0 +1,93 @@
+"""What `impute`, `discretize` and `outliers` share: they learn from one table, and apply that to rows as they stream."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError
+from dbmine.features.matrix import ColumnReader
+from dbmine.features.schema import Column, Kind
+from dbmine.features.selection import Feature, select_features
+from dbmine.functions.arguments import TABLE, Parameter
+from dbmine.functions.declaration import Arguments, Plan, Result, Shape
+from dbmine.functions.feature_input import FeatureInput, Group, Tables
+from dbmine.functions.models import GroupLookup
+from dbmine.syntax import Fields, Node, literal, sql
+
+Array = np.ndarray
+Learnt = TypeVar("Learnt")
+Apply = Callable[[Array, Array], Sequence[pa.Array]]
+"""From float64[features, rows] and each row's group, or -1 if nothing was learnt of it, to a shape's fields."""
+
+REFERENCE = Parameter("reference", TABLE, "Take the statistics from this table, such as the training rows.")
+
+
+class Preparation:
+    def __init__(self, arguments: Arguments, usable: Collection[Kind], reserved: Sequence[str] = ()) -> None:
+        """`reserved` are names in the table that is learnt from."""
+        self._schema, table = arguments["tbl"], "reference" if arguments["reference"] else "tbl"
+        given = {"ordinal": None, "exclude": None, **arguments}
+        taken = [*self._schema.find_all(given["group_by"], "group_by"), *filter(None, map(self._schema.get, reserved))]
+        names = [each.name for each in select_features(self._schema, given, usable, taken).columns]
+        if given["features"] is None and not (names := [name for name in names if given[table].get(name)]):
+            raise MiningError(f"reference has none of the features. {given[table].listing()}")
+        self.source = FeatureInput(given | {"features": names, "exclude": None}, usable, (), table)
+        self.columns: list[Column] = self._schema.find_all(names, "features")
+        self.table = table
+        self._lookup = GroupLookup(self.source.groups)
+        for column, feature in zip(self.columns, self.source.selection.features, strict=True):
+            ColumnReader(column, feature)  # Refuses a column of another kind than the reference's.
+
+    def plan(
+        self,
+        shape: Shape,
+        learn: Callable[[Group], Learnt],
+        prepare: Callable[[list[Learnt], list[Feature]], Apply],
+        columns: Fields,
+        replaced: Fields,
+        reads_rows: bool = True,
+    ) -> Plan:
+        lookup, source = self._lookup, self.source
+
+        def fit(tables: Tables, workers: Workers) -> Result:
+            features = list(source.selection.features)
+
+            def learnt(group: Group) -> Learnt | None:
+                features[:] = group.features
+                return learn(group) if len(group.values) else None
+
+            groups, found = source.each(tables, workers, learnt)
+            if self.table == "reference" and not tables[self.table].rows:
+                raise MiningError("reference has no rows to take statistics from.")
+            models, model_of_rows = lookup.index(lookup.keys_of_groups(tables[self.table], groups), found)
+            apply, readers = prepare(models, features), list(map(ColumnReader, self.columns, features)) * reads_rows
+
+            def read(batch: pa.StructArray) -> Sequence[pa.Array]:
+                values = np.empty((len(readers), len(batch)))
+                for own, reader in zip(values, readers, strict=True):
+                    own[:] = reader.read(batch.field(reader.field), lambda _, message: MiningError(message))
+                return apply(values, model_of_rows(batch))
+
+            return Result(read)
+
+        feeds = source.feeds(lookup.fields([key.sql for key in source.groups]))
+        scored = lookup.scored_fields(self._schema, self.columns * reads_rows) if reads_rows or lookup.keys else {}
+        return Plan(feeds, fit, shape, columns, extends="tbl", scored=scored, replaced=replaced)
+
+
+def element(field: Node, place: int) -> Node:
+    return sql("list_extract($field, $place)", field=field, place=literal(place + 1))
+
+
+def row_lists(flat: Any, rows: int) -> pa.Array:
+    """Equally long lists. NaN is NULL."""
+    flat = flat if isinstance(flat, pa.Array) else pa.array(flat.ravel(), from_pandas=True)
+    return pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * np.int32(len(flat) // rows), flat)
+
+
+def by_group(learnt: Sequence[Any], *shape: int) -> Array:
+    """Stacked, with NaN at the end for the group -1."""
+    return np.concatenate([np.reshape(learnt, (len(learnt), *shape)), np.full((1, *shape), np.nan)])

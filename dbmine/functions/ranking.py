@@ -1,0 +1,98 @@
+"""`roc_curve` and `lift_table`."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError, show
+from dbmine.evaluation import curves
+from dbmine.features.groups import Groups, Rows, group_fields
+from dbmine.features.keys import comparable
+from dbmine.features.table import Table
+from dbmine.functions.arguments import COLUMN, GROUP_BY, PREFIX, VALUE, Parameter, required, whole
+from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction
+from dbmine.functions.evaluation import ACTUAL, PREDICTIONS
+from dbmine.functions.feature_input import report_plan, report_result
+from dbmine.syntax import cast, literal, sql
+
+Curve = Callable[..., Mapping[str, np.ndarray]]
+
+
+def _plan(curve: Curve, shape: Shape, arguments: Arguments) -> Plan:
+    schema = arguments["tbl"]
+    actual, score = schema.find(arguments["actual"], "actual"), schema.find_number(arguments["score"], "score")
+    keys, positive = (
+        schema.find_all(arguments["group_by"], "group_by"),
+        cast(literal(arguments["positive"]), actual.type, lenient=True),
+    )
+    fields = {
+        "is_positive": sql("coalesce($actual = $positive, false)", actual=comparable(actual), positive=positive),
+        "score": cast(score.sql, "DOUBLE"),
+    }
+    known = [sql("$value IS NOT NULL", value=comparable(each)) for each in (actual, score)]
+
+    def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
+        table = tables["tbl"]
+        groups, scores, is_positive = (
+            Groups(table, keys, workers),
+            table.doubles("score") + 0.0,
+            table.doubles("is_positive") > 0,
+        )
+        if len(scores) and not is_positive.any():
+            raise MiningError(
+                f"positive is {show(arguments['positive'])}, but no scored row has that in {show(actual.name)}."
+            )
+
+        def points(rows: Rows) -> Mapping[str, np.ndarray]:
+            own, marks = scores[rows], is_positive[rows]
+            return (
+                curve(own[marks], own[~marks], *([arguments["bins"]] if "bins" in arguments else []))
+                if len(own)
+                else {}
+            )
+
+        return report_result(shape, groups, groups.each(points))
+
+    return report_plan({"tbl": Feed(fields | group_fields(keys), known)}, fit, shape, keys, {})
+
+
+def _declare(curve: Curve, description: str, fields: dict[str, str], *options: Parameter) -> TableFunction:
+    shape = Shape(curve.__name__, {"group": "VARCHAR[]", **fields})
+    return TableFunction(
+        name=curve.__name__,
+        description=description,
+        returns=f"The `group_by` columns, {', '.join(f'`{field}`' for field in fields)}",
+        example="WITH tested AS (FROM tree_cross_validate('history', 'churned', positive := true)) "
+        f"FROM {curve.__name__}('tested', 'churned', true) LIMIT 10",
+        parameters=(
+            PREDICTIONS,
+            ACTUAL,
+            required("positive", VALUE, "The class that a high score stands for."),
+            Parameter("score", COLUMN, "The column of scores. Rows where it is NULL are left out.", "score"),
+            *options,
+            GROUP_BY,
+            PREFIX,
+        ),
+        shapes=(shape,),
+        plan=partial(_plan, curve, shape),
+    )
+
+
+ROC_CURVE = _declare(
+    curves.roc_curve,
+    "For each score, what predicting `positive` from that score up would give.",
+    dict.fromkeys(("threshold", "false_positive_rate", "true_positive_rate", "precision"), "DOUBLE")
+    | dict.fromkeys(("true_positives", "false_positives"), "BIGINT"),
+)
+
+LIFT_TABLE = _declare(
+    curves.lift_table,
+    "The response in each tenth of the rows, from the highest scores down.",
+    {"decile": "INTEGER", "n": "BIGINT"}
+    | dict.fromkeys(
+        ("positives", "response_rate", "lift", "cumulative_lift", "captured", "min_score", "max_score"), "DOUBLE"
+    ),
+    Parameter("bins", whole(1), "How many equal parts.", 10),
+)

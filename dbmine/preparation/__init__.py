@@ -1,0 +1,1 @@
+"""Preparing tables: bins, components, relations between columns, and random splits."""

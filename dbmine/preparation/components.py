@@ -1,0 +1,96 @@
+"""Principal components: fitting, storing and applying them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dbmine import stored
+from dbmine.errors import MiningError
+from dbmine.features.encoding import Encoded, encode
+from dbmine.features.schema import Schema
+from dbmine.features.scoring import SharedFeatures
+from dbmine.preparation.lookup import project
+from dbmine.preparation.scatter import Scatter
+
+Array = np.ndarray
+
+
+class Components(NamedTuple):
+    encoding: list[Encoded]
+    missing: str
+    means: Array
+    loadings: Array
+    """float64[components, axes]"""
+    variances: Array
+    total: float
+
+    @classmethod
+    def fit(
+        cls, encoding: list[Encoded], missing: str, found: Scatter, count: int | None, share: float | None
+    ) -> "Components":
+        """`count` of them, or the fewest with a `share` of the variance. Each one's largest loading is positive."""
+        variances, vectors = np.linalg.eigh(found.covariances)
+        variances, loadings, total = np.maximum(variances[::-1], 0), vectors.T[::-1], float(found.covariances.trace())
+        count = count or min(
+            len(variances), 1 + int(np.count_nonzero(np.cumsum(variances) < total * ((share or 1) - 1e-12)))
+        )
+        if count > len(variances):
+            raise MiningError(f"components is {count:,}, but the features have only {len(variances):,} axes.")
+        loadings = (
+            loadings[:count]
+            * np.sign(loadings[np.arange(count), abs(loadings[:count]).round(9).argmax(axis=1)])[:, None]
+        )
+        return cls(encoding, missing, found.means, loadings + 0.0, variances[:count], total)
+
+    def to_text(self) -> str:
+        arrays = {name: getattr(self, name).tolist() for name in ("means", "loadings", "variances")}
+        features = [encoded.to_json() for encoded in self.encoding]
+        return stored.dump("pca", {"features": features, "missing": self.missing, **arrays, "total": self.total})
+
+    @classmethod
+    def from_text(cls, text: str) -> "Components":
+        return stored.load(text, ("pca",), cls._from_json)
+
+    @classmethod
+    def _from_json(cls, content: dict[str, Any]) -> "Components":
+        encoding = list(map(Encoded.from_json, content["features"]))
+        count, axes = len(content["variances"]), sum(len(encoded.axes()) for encoded in encoding)
+        stored.expect(count and axes, "it has no components")
+        shapes = {"means": (axes,), "loadings": (count, axes), "variances": (count,), "total": ()}
+        means, loadings, variances, total = (
+            stored.numbers(content[name], name, shape) for name, shape in shapes.items()
+        )
+        return cls(encoding, content["missing"], means, loadings, variances, float(total))
+
+
+class Transformer:
+    def __init__(self, models: Sequence[Components], schema: Schema) -> None:
+        self._features = SharedFeatures(schema, [[encoded.feature for encoded in model.encoding] for model in models])
+        slots = [
+            [slot for each in model.encoding for slot in each.slots(*self._features.place(each.feature))]
+            for model in models
+        ]
+        self._slots, self._bounds = (
+            np.array([slot for own in slots for slot in own], np.float64).reshape(-1, 5),
+            np.cumsum([0, *map(len, slots)]),
+        )
+        self._counts = np.array([*(len(model.variances) for model in models), 0])
+        self._strict = np.array([*(model.missing == "error" for model in models), False])
+        axes = max(map(len, slots), default=0)
+        self._means, self._loadings = np.zeros((len(models), axes)), np.zeros((len(models), self._counts.max(), axes))
+        for means, loadings, model in zip(self._means, self._loadings, models, strict=True):
+            means[: len(model.means)], loadings[: len(model.loadings), : len(model.means)] = model.means, model.loadings
+
+    def transform(self, batch: pa.StructArray, models: Array) -> pa.Array:
+        """NULL for a row whose model is -1, or that lacks a value."""
+        values, points = self._features.read(batch), np.zeros((len(batch), self._means.shape[1]))
+        self._features.refuse_missing(values, self._strict[models])
+        encode(values, models, self._bounds, self._slots, points, 0, len(points))
+        scores = project(points, models, self._means, self._loadings)
+        counts = self._counts[models] * ~np.isnan(scores).any(axis=1)
+        flat = scores[np.arange(scores.shape[1]) < counts[:, None]]
+        return pa.ListArray.from_arrays(
+            np.append(0, np.cumsum(counts)).astype(np.int32), flat, mask=pa.array(counts == 0)
+        )

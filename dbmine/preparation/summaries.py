@@ -1,0 +1,32 @@
+"""A column's typical value and its usual range. NaN is missing, and is the answer if all are."""
+
+import numpy as np
+
+Array = np.ndarray
+
+
+def known(values: Array) -> Array:
+    return values[values == values]
+
+
+def typical(values: Array, method: str) -> float:
+    """A tie for the mode goes to the smaller value."""
+    if not len(values := known(values)):
+        return np.nan
+    if method == "mean":
+        return values[0] + (values - values[0]).mean()
+    if method == "median":
+        return float(np.median(values))
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[counts.argmax()]
+
+
+def usual_range(values: Array, method: str) -> tuple[float, float, float]:
+    """Where a score starts to count downwards and upwards, and its unit: the quartiles, or the mean twice."""
+    if not len(values := known(values)):
+        return np.nan, np.nan, np.nan
+    if method == "iqr":
+        lower, upper = np.quantile(values, [0.25, 0.75])
+        return lower, upper, upper - lower
+    mean = typical(values, "mean")
+    return mean, mean, float(np.sqrt(((values - mean) ** 2).sum() / max(1, len(values) - 1)))

@@ -5,7 +5,7 @@ import json
 import statistics
 import sys
 
-from benchmarks import clustering, clustering_methods, latency, rule_options, rules, scalars, trees
+from benchmarks import clustering, clustering_methods, latency, preparation, rule_options, rules, scalars, trees
 from benchmarks.harness import measure, measure_here
 
 SUITES = {
@@ -28,6 +28,11 @@ SUITES = {
     "choose-k": clustering_methods.CHOOSING,
     "large": clustering_methods.LARGE,
     "trees": trees.TREES,
+    "binned-trees": trees.BINNED,
+    "tree-scoring": trees.SCORING,
+    "cross-validation": trees.CROSS_VALIDATION,
+    "pca": preparation.PCA,
+    "preparation": preparation.PREPARATION,
     "scalars": scalars.SCALARS,
 }
 

@@ -1,7 +1,11 @@
 import json
 import os
+import shutil
+import subprocess
+import tempfile
 from pathlib import Path
 
+import psycopg
 import pytest
 
 import dbmine
@@ -31,3 +35,27 @@ def reference():
     if "DBMINE_DATA" not in os.environ:
         pytest.skip("set DBMINE_DATA to a folder with the reference data, which is not distributed with dbmine")
     return Reference(Path(os.environ["DBMINE_DATA"]))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A server of the tests' own, on a socket in a private folder."""
+    programs = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *filter(None, [shutil.which("initdb")])]
+    if not programs:
+        pytest.skip("install PostgreSQL to run exported trees on it")
+    user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [Path(programs[0]).resolve().with_name(program), "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--username=tests", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
+        run("pg_ctl", "start", "--wait", "-o", f"-c listen_addresses= -c jit=off -k {folder}")
+        try:
+            with psycopg.connect(host=folder, user="tests", dbname="postgres", autocommit=True) as connection:
+                yield connection
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")

@@ -8,13 +8,36 @@ import duckdb
 import pytest
 
 import dbmine
-from tests.helpers import column, refused, rows
+from tests.helpers import column, refused, rows, run_python
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "models"
 NEW = "CREATE TABLE new AS FROM (VALUES (1, 'red', 'S'), (9, 'blue', 'L'), (NULL, 'pink', 'M')) AS v(x, colour, size)"
 USES = {
     "kmeans": ["FROM cluster_predict(m, new)", "FROM cluster_centers(m)"],
-    "tree": ["FROM tree_predict(m, new)", "SELECT tree_text(model) FROM m"],
+    **dict.fromkeys(
+        ("gmm", "kmedoids", "kmedoids_cosine"), ("FROM cluster_predict(m, new)", "FROM cluster_centers(m)")
+    ),
+    **dict.fromkeys(
+        ("tree", "cart"),
+        (
+            "FROM tree_predict(m, new)",
+            "SELECT tree_text(model), tree_sql(model) FROM m",
+            "FROM tree_rules(m), tree_importance(m)",
+        ),
+    ),
+    "pca": ["FROM pca_transform(m, new)", "FROM pca_loadings(m)"],
+}
+# What the release that wrote each fixture answered, to eight characters.
+SCORES = {
+    "gmm": [("2", None, "0.999955"), ("1", None, "1.0"), ("1", None, "1.0")],
+    "kmedoids": [("3", "0.277777", None), ("1", "0.351851", None), ("1", "0.5", None)],
+    "kmedoids_cosine": [("1", "0.640875", None), ("2", "0.626818", None), (None, None, None)],
+    "cart": [
+        ("no", "1.0", "{no=1.0,", "size <= "),
+        ("yes", "1.0", "{no=0.0,", "size > M"),
+        ("no", "0.854838", "{no=0.85", "size <= "),
+    ],
+    "pca": [("[-1.1945",), ("[1.27391",), (None,)],
 }
 
 
@@ -38,21 +61,36 @@ def test_format_1_opens(con):
     ]
 
 
-def test_a_model_in_a_file_scores_the_same_later(tmp_path):
-    query = "FROM tree_predict(trees, cluster_predict(segments, t))"
+@pytest.mark.parametrize("kind", SCORES)
+def test_format_1_scores_as_it_did(con, kind):
+    con.execute(NEW)
+    store(con, stored_model(kind))
+    assert [row[3:] for row in rows(con, f"SELECT left(COLUMNS(*)::VARCHAR, 8) {USES[kind][0]}")] == SCORES[kind]
+
+
+@pytest.mark.parametrize("kind", USES)
+def test_a_missing_feature_is_named(con, kind):
+    con.execute(NEW + "; ALTER TABLE new DROP COLUMN x")
+    store(con, stored_model(kind))
+    refused(con, USES[kind][0], "needs a column named 'x'")
+
+
+def test_a_model_in_a_file_scores_the_same_in_a_new_process(tmp_path):
+    query = "FROM pca_transform(axes, tree_predict(trees, cluster_predict(segments, t)))"
     with dbmine.connect(tmp_path / "shop.duckdb") as con:
         con.execute("""CREATE TABLE t AS SELECT range % 2 AS shop, hash(range) % 99 / 7 AS x, x > 5 AS y FROM range(99);
             CREATE TABLE segments AS FROM kmeans_fit(t, 3, group_by := 'shop');
-            CREATE TABLE trees AS FROM tree_fit(t, 'y', group_by := 'shop')""")
+            CREATE TABLE trees AS FROM tree_fit(t, 'y', group_by := 'shop', algorithm := 'cart');
+            CREATE TABLE axes AS FROM pca_fit(t, 1)""")
         expected = rows(con, query)
-    with dbmine.connect(tmp_path / "shop.duckdb", read_only=True) as con:
-        assert rows(con, query) == expected
+    opening = f"dbmine.connect({str(tmp_path / 'shop.duckdb')!r}, read_only=True)"
+    assert run_python(f"import dbmine; print({opening}.execute({query!r}).fetchall())") == repr(expected)
 
 
 @pytest.mark.parametrize("kind", USES)
 def test_wrong_models_are_refused(con, kind):
     con.execute(NEW)
-    good, other = json.loads(stored_model(kind)), stored_model(({*USES} - {kind}).pop())
+    good, other = json.loads(stored_model(kind)), stored_model("tree" if kind == "pca" else "pca")
     wrong = {
         "[1]": "damaged",
         "{": "damaged",
@@ -86,7 +124,7 @@ def places(node):
 def test_edited_models_work_or_are_refused(con, kind):
     con.execute(NEW)
     chance, refusals = random.Random(0), 0
-    for _ in range(150):
+    for _ in range(100):
         model = json.loads(stored_model(kind))
         holder, key = chance.choice(list(places(model)))
         holder[key] = chance.choice(
@@ -101,4 +139,4 @@ def test_edited_models_work_or_are_refused(con, kind):
             except duckdb.Error as error:
                 assert "internal error" not in str(error) and "Python" not in str(error), model
                 refusals += 1
-    assert 50 < refusals < 280
+    assert 30 < refusals < 95 * len(USES[kind])

@@ -1,7 +1,6 @@
 """Real data, against the answers of Weka, R and pyfim."""
 
 import json
-import math
 import re
 
 import numpy as np
@@ -94,12 +93,16 @@ def load_declared(con, table, path, attributes):
 
 
 def assert_figures(con, scored, target, classes, known):
-    predictions = rows(con, f'SELECT "{target}", prediction, probabilities FROM ({scored})')
-    pairs = [prediction[:2] for prediction in predictions]
-    assert [[pairs.count((actual, guess)) for guess in classes] for actual in classes] == known["confusion_matrix"]
-    errors = [chances[label] - (label == actual) for actual, _, chances in predictions for label in classes]
-    assert sum(map(abs, errors)) / len(errors) == pytest.approx(known["mae"], abs=1e-9)
-    assert math.sqrt(sum(error**2 for error in errors) / len(errors)) == pytest.approx(known["rmse"], abs=1e-9)
+    con.execute(f"CREATE OR REPLACE TABLE scored AS {scored}")
+    cells = column(con, f"SELECT count FROM confusion_matrix(scored, '{target}') ORDER BY actual, predicted")
+    assert cells == [count for line in known["confusion_matrix"] for count in line]
+    (found,) = records(con, f"FROM evaluate(scored, '{target}', probabilities := 'probabilities')")
+    for figure in ("correct", "accuracy", "kappa", "mae", "rmse"):
+        assert found[figure] == pytest.approx(known[figure], abs=1e-9)
+    by_class = rows(con, f"SELECT class, precision, recall, f1 FROM class_metrics(scored, '{target}')")
+    assert [name for name, *_ in by_class] == classes
+    for name, *figures in by_class:
+        assert figures == [each and pytest.approx(each) for each in known["per_class"][name].values()]
 
 
 @pytest.mark.parametrize("name", TABLES)

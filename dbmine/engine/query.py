@@ -91,7 +91,7 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
         }
         feeds[plan.extends] = Feed({**fields, ROW: column("__dbmine_row")})
         sources[plan.extends], hidden = "__dbmine_kept", ("__dbmine_fields", "__dbmine_row")
-    elif plan.extends and sources[plan.extends] in (sources[table] for table in feeds):
+    elif plan.extends and sources[plan.extends] in map(sources.get, feeds):
         twice = described[plan.extends]
         if not twice.is_stored:
             kept = sql(_NUMBERED if plan.scored is None else "SELECT * FROM $source", source=identifier(twice.name))

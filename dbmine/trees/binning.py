@@ -151,7 +151,16 @@ def route_binned(
     bounds, rows = level[0], level[1]
     for node in nodes:
         own, cut, missing = codes[features[node]], cuts[node], edges.shape[1]
-        thresholds[node] = edges[features[node], cut]
+        above = missing
         for slot in range(np.uint64(bounds[node]), np.uint64(bounds[node + 1])):
-            routes[slot, CHILD] = EVERY if own[rows[slot]] == missing else np.int64(own[rows[slot]] > cut)
+            code = np.int64(own[rows[slot]])
+            routes[slot, CHILD], above = (
+                EVERY if code == missing else np.int64(code > cut),
+                min(above, code if code > cut else missing),
+            )
+        bin_edges = edges[features[node]]
+        middle = bin_edges[cut] / 2 + bin_edges[above] / 2
+        while cut + 1 < above and bin_edges[cut + 1] <= middle:  # As far into a gap as an exact threshold goes.
+            cut += 1
+        thresholds[node] = bin_edges[cut]
         weigh_children(node, first_child, level, routes, children)

@@ -52,7 +52,7 @@ def table(connection):
     )
 
 
-def with_pandas(compute, columns=", ".join(NUMBERS), query="FROM t POSITIONAL JOIN made"):
+def with_pandas(compute, columns="a, b, c, d", query="FROM t POSITIONAL JOIN made"):
     """Only the columns that are needed leave DuckDB, and only the new ones come back."""
 
     def contestant(connection):
@@ -104,6 +104,11 @@ def split(frame):
     is_test = np.zeros(len(frame), bool)
     is_test[train_test_split(np.arange(len(frame)), test_size=0.3, stratify=frame.y)[1]] = True
     return frame[[]].assign(is_test=is_test)
+
+
+def robust(frame):
+    gaps = frame.a - frame.a.median()
+    return (gaps / (1.482602218505602 * gaps.abs().median())).to_frame("scaled")
 
 
 def correlated(frame, method):
@@ -168,9 +173,7 @@ PREPARATION = [
             "robust_zscore",
             "SELECT *, robust_zscore(a) AS scaled FROM t",
             with_pandas(
-                lambda frame: (
-                    (gaps := frame.a - frame.a.median()) / (1.482602218505602 * gaps.abs().median())
-                ).to_frame("scaled"),
+                robust,
                 "a",
             ),
             "round(sum(scaled))",

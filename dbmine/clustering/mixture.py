@@ -20,7 +20,7 @@ COVARIANCES = ("full", "diag", "tied", "spherical")
 _FULL, _DIAGONAL, _TIED, _SPHERICAL = range(4)
 _STRIP = 128
 _BLOCK_WORK = 1 << 23
-_DEFAULT_TOLERANCE = 1e-6
+_DEFAULT_TOLERANCE = 1e-5
 
 
 class Mixture(NamedTuple):
@@ -109,6 +109,18 @@ def _turn(points: Array, strip: Array) -> None:
             strip[axis, place] = points[row, axis]
 
 
+@helper
+def _four(values: Array, first: int, last: int) -> tuple[float, float, float, float]:
+    """0 past the last. Loops take four axes at a time, since memory is slower than arithmetic."""
+    one, two, three = (min(first + 1, last), min(first + 2, last), min(first + 3, last))
+    return values[first], values[one] * (one > first), values[two] * (two > one), values[three] * (three > two)
+
+
+@helper
+def _four_rows(rows: Array, first: int, last: int) -> tuple[Array, Array, Array, Array]:
+    return rows[first], rows[min(first + 1, last)], rows[min(first + 2, last)], rows[min(first + 3, last)]
+
+
 @reordering_helper
 def _chances(strip: Array, components: Components, is_diagonal: bool, chances: Array, work: Array) -> None:
     """Leaves each row's highest log density in work[0], and the sum relative to that in work[1]."""
@@ -124,14 +136,15 @@ def _chances(strip: Array, components: Components, is_diagonal: bool, chances: A
                 offset -= root[other] * means[component, other]
             for place in range(_STRIP):
                 part[place] = offset
-            for other in range(first, axis - 1, 2):
-                one, two, left, right = root[other], root[other + 1], strip[other], strip[other + 1]
+            while first + 4 <= axis:
+                (a, b, c, d), four = _four(root, first, axis), _four_rows(strip, first, axis)
                 for place in range(_STRIP):
-                    part[place] += one * left[place] + two * right[place]
-            one = root[axis - 1] if (axis - first) % 2 else 0.0
-            two, left, right = root[axis], strip[max(axis - 1, 0)], strip[axis]
+                    part[place] += a * four[0][place] + b * four[1][place] + c * four[2][place] + d * four[3][place]
+                first += 4
+            (a, b, c, d), four = _four(root, first, axis), _four_rows(strip, first, axis)
             for place in range(_STRIP):
-                own[place] -= 0.5 * (part[place] + one * left[place] + two * right[place]) ** 2
+                rest = a * four[0][place] + b * four[1][place] + c * four[2][place] + d * four[3][place]
+                own[place] -= 0.5 * (part[place] + rest) ** 2
         for place in range(_STRIP):
             highest[place] = own[place] if component == 0 or own[place] > highest[place] else highest[place]
     for place in range(_STRIP):
@@ -193,8 +206,14 @@ def _add_products(
                 first, second = first + weighted[place], second + weighted[place] * deviations[place]
             sums[component, axes, axis] += first
             sums[component, axis, axis] += second
-            for other in range(0 if is_diagonal else axis):
-                sums[component, axis, other] += _dot(weighted, centred[other])
+            for other in range(0, 0 if is_diagonal else axis, 4):
+                four, a, b, c, d = _four_rows(centred, other, axis), 0.0, 0.0, 0.0, 0.0
+                for place in range(_STRIP):
+                    weight = weighted[place]
+                    a, b = a + weight * four[0][place], b + weight * four[1][place]
+                    c, d = c + weight * four[2][place], d + weight * four[3][place]
+                for step in range(min(4, axis - other)):
+                    sums[component, axis, other + step] += (a, b, c, d)[step]
 
 
 @kernel

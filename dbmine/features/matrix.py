@@ -96,6 +96,7 @@ class ColumnReader:
         self.is_labelled = feature.is_labelled and column.kind != "null"
         # A FLOAT threshold of 0.7 is a little below the DOUBLE 0.7, which must still be on its lower side.
         self._rounds_to_float = feature.type == "float" and column.type != "FLOAT"
+        self.is_plain = column.kind != "null" and not (self.is_labelled or self._rounds_to_float)
         self.field = feature_field(column)
         self._feature = feature
         self._labels = column.labels
@@ -125,6 +126,24 @@ class ColumnReader:
 
     def _lookup(self, labels: Sequence[str]) -> np.ndarray:
         return np.array([self._places.get(label, UNSEEN) for label in labels] + [np.nan])
+
+
+def read_batch(batch: pa.StructArray, readers: Sequence[ColumnReader], *, any_order: bool = False) -> np.ndarray:
+    """float64[rows, features]. Plain numbers are read in one call, since threads fight for the GIL after each."""
+    plain = [place for place, reader in enumerate(readers) if reader.is_plain]
+    values, others = np.empty((len(batch), len(readers))), set(range(len(readers))) - set(plain)
+    if plain:
+        chosen = pa.RecordBatch.from_struct_array(batch).select([readers[place].field for place in plain])
+        numbers = chosen.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        if np.isinf(numbers).any():
+            others.update(plain)  # Its own reader names the feature.
+        elif others or numbers.dtype != values.dtype:
+            values[:, plain] = numbers
+        else:
+            return numbers if any_order else np.ascontiguousarray(numbers)
+    for place in sorted(others):
+        values[:, place] = readers[place].read(batch.field(readers[place].field), lambda _, text: MiningError(text))
+    return values
 
 
 def keep_seen_categories(values: np.ndarray, feature: Feature) -> Feature:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine.errors import MiningError, show
-from dbmine.features.matrix import ColumnReader
+from dbmine.features.matrix import ColumnReader, read_batch
 from dbmine.features.schema import Schema
 from dbmine.features.selection import FEATURE_KINDS, Feature
 
@@ -40,11 +40,8 @@ class SharedFeatures:
         column = self._columns[_identity(feature)]
         return column, [self._codes[column][category] for category in feature.categories]
 
-    def read(self, batch: pa.StructArray) -> np.ndarray:
-        values = np.empty((len(batch), len(self._readers)))
-        for column, reader in enumerate(self._readers):
-            values[:, column] = reader.read(batch.field(reader.field), lambda _, message: MiningError(message))
-        return values
+    def read(self, batch: pa.StructArray, *, any_order: bool = False) -> np.ndarray:
+        return read_batch(batch, self._readers, any_order=any_order)
 
     def refuse_missing(self, values: np.ndarray, is_strict: np.ndarray) -> None:
         if is_strict.any() and (refused := np.isnan(values).any(axis=1) & is_strict).any():

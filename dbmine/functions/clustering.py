@@ -212,7 +212,7 @@ GMM, GMM_FIT = _declare(
         Parameter(
             "tol",
             FROM_ZERO,
-            "Stop once the log-likelihood for each row gains no more than this. By default 1e-6 or less.",
+            "Stop once the log-likelihood for each row gains no more than this. By default 1e-5 or less.",
         ),
         Parameter(
             "min_variance",

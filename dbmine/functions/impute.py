@@ -96,7 +96,7 @@ def _guessing(learnt: list, count: int) -> Fills:
 
     guessers = [Guessers([own[place] for own in learnt]) for place in range(count)]
     return lambda values, groups: np.column_stack(
-        [each.guess(values.T, place, groups) for place, each in enumerate(guessers)]
+        [each.guess(values, place, groups) for place, each in enumerate(guessers)]
     )
 
 

@@ -45,21 +45,13 @@ def _by_feature(method: str, threshold: float, clips: bool) -> tuple[Any, Any]:
         )
 
     def prepare(learnt: list, features: list[Feature]) -> Apply:
-        ranges = by_group(learnt, len(features), 3).T
+        from dbmine.preparation.lookup import worst_features
+
+        ranges = by_group(learnt, len(features), 3)
 
         def apply(values: Array, groups: Array) -> list[pa.Array]:
-            lower, upper, unit = ranges[:, :, groups] if groups.min() < groups.max() else ranges[:, :, groups[0], None]
-            beyond = np.maximum(np.maximum(lower - values, values - upper), 0)
-            with np.errstate(divide="ignore", over="ignore"):
-                scores = np.divide(beyond, unit, out=beyond, where=beyond > 0)
-            highest, caps = np.fmax.reduce(scores), None
-            if clips:
-                caps = np.where(
-                    scores > threshold * _TIE,
-                    np.clip(values, lower - threshold * unit, upper + threshold * unit),
-                    np.nan,
-                ).T
-            return _verdicts(highest, (scores == highest).argmax(axis=0), threshold, caps)
+            scores, worst, caps = worst_features(values, groups, ranges, threshold, _TIE)
+            return _verdicts(scores, worst, threshold, caps if clips else None)
 
         return apply
 
@@ -86,7 +78,7 @@ def _together(threshold: float | None) -> tuple[Any, Any]:
         )
 
         def apply(values: Array, groups: Array) -> list[pa.Array]:
-            squares = project(np.ascontiguousarray(values.T), groups, centres, lines) ** 2
+            squares = project(values, groups, centres[:-1], lines[:-1]) ** 2
             return _verdicts(np.sqrt(squares.sum(axis=1)), squares.argmax(axis=1), limits[groups], None)
 
         return apply

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
-from dbmine.features.matrix import ColumnReader
+from dbmine.features.matrix import ColumnReader, read_batch
 from dbmine.features.schema import Column, Kind
 from dbmine.features.selection import Feature, select_features
 from dbmine.functions.arguments import TABLE, Parameter
@@ -20,7 +20,7 @@ from dbmine.syntax import Fields, Node, literal, sql
 Array = np.ndarray
 Learnt = TypeVar("Learnt")
 Apply = Callable[[Array, Array], Sequence[pa.Array]]
-"""From float64[features, rows] and each row's group, or -1 if nothing was learnt of it, to a shape's fields."""
+"""From float64[rows, features] and each row's group, or -1 if nothing was learnt of it, to a shape's fields."""
 
 REFERENCE = Parameter("reference", TABLE, "Take the statistics from this table, such as the training rows.")
 
@@ -65,13 +65,7 @@ class Preparation:
             models, model_of_rows = lookup.index(lookup.keys_of_groups(tables[self.table], groups), found)
             apply, readers = prepare(models, features), list(map(ColumnReader, self.columns, features)) * reads_rows
 
-            def read(batch: pa.StructArray) -> Sequence[pa.Array]:
-                values = np.empty((len(readers), len(batch)))
-                for own, reader in zip(values, readers, strict=True):
-                    own[:] = reader.read(batch.field(reader.field), lambda _, message: MiningError(message))
-                return apply(values, model_of_rows(batch))
-
-            return Result(read)
+            return Result(lambda batch: apply(read_batch(batch, readers), model_of_rows(batch)))
 
         feeds = source.feeds(lookup.fields([key.sql for key in source.groups]))
         scored = lookup.scored_fields(self._schema, self.columns * reads_rows) if reads_rows or lookup.keys else {}

@@ -43,9 +43,6 @@ def _plan_correlations(arguments: Arguments) -> Plan:
     pairs = np.triu_indices(len(names), 1)
 
     def report(group: Group) -> dict[str, Any]:
-        largest = np.fmax(np.fmax.reduce(group.values), -np.fmin.reduce(group.values))
-        if ((largest > 1e100) | ((largest > 0) & (largest < 1e-100))).any():  # Their squares would not fit.
-            group.values[:] = np.ldexp(group.values, -np.frexp(np.nan_to_num(largest))[1])
         found, counts = (
             each[pairs] for each in correlations(group.values, arguments["method"] == "spearman", group.workers)
         )

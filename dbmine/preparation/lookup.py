@@ -9,12 +9,12 @@ Array = np.ndarray
 
 @kernel
 def bins_of(values: Array, groups: Array, starts: Array, edges: Array) -> tuple[Array, Array]:
-    """Row by row, each of float64[features, rows] values' bin from 1, or 0, and its place among all the bins."""
-    features, rows = values.shape
+    """Row by row, each value's bin from 1, or 0, and its place among all the bins."""
+    rows, features = values.shape
     numbers, places = np.zeros(rows * features, np.int32), np.zeros(rows * features, np.int32)
     for feature in range(features):
         for row in range(rows):
-            value, own = values[feature, row], groups[row] * features + feature
+            value, own = values[row, feature], groups[row] * features + feature
             if value == value and groups[row] >= 0:
                 low, count = starts[own], starts[own + 1] - starts[own]
                 while count:
@@ -36,8 +36,36 @@ def _project(points: Array, groups: Array, centres: Array, matrices: Array, out:
 
 
 @kernel
+def worst_features(
+    values: Array, groups: Array, ranges: Array, threshold: float, tie: float
+) -> tuple[Array, Array, Array]:
+    """Each row's highest score by `usual_range` and its feature, and the caps of the values that pass the threshold."""
+    scores, worst, caps = np.full(len(values), np.nan), np.zeros(len(values), np.int32), np.full(values.shape, np.nan)
+    for row in range(len(values)):
+        for feature in range(values.shape[1]):
+            value, group = values[row, feature], groups[row]
+            lower, upper, unit = ranges[group, feature, 0], ranges[group, feature, 1], ranges[group, feature, 2]
+            if value == value and unit == unit:
+                score = max(lower - value, value - upper) / unit if value < lower or value > upper else 0.0
+                if not score <= scores[row]:
+                    scores[row], worst[row] = score, feature
+                if score > threshold * tie:
+                    caps[row, feature] = lower - threshold * unit if value < lower else upper + threshold * unit
+    return scores, worst, caps
+
+
 def project(points: Array, groups: Array, centres: Array, matrices: Array) -> Array:
     """Each row less its group's centre, times each line of its group's matrix."""
+    if len(matrices) != 1 or groups.min() < 0:
+        return _project_each(points, groups, centres, matrices)
+    out, step = np.empty((len(points), matrices.shape[1])), 1 + (1 << 15) // points.shape[1]
+    for start in range(0, len(points), step):
+        np.matmul(points[start : start + step] - centres[0], matrices[0].T, out=out[start : start + step])
+    return out
+
+
+@kernel
+def _project_each(points: Array, groups: Array, centres: Array, matrices: Array) -> Array:
     out = np.full((len(points), matrices.shape[1]), np.nan)
     if len(matrices):
         _project(points, groups, centres, matrices, out)

@@ -48,12 +48,6 @@ def merged(parts: list[Scatter]) -> Scatter:
     )
 
 
-def _as_correlations(products: Array) -> Array:
-    spreads = np.sqrt(products.diagonal())
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.clip(products / spreads / spreads[:, None], -1, 1)
-
-
 def ranks(values: Array) -> Array:
     """Equal values share the mean of theirs."""
     order = np.argsort(values)
@@ -65,29 +59,58 @@ def ranks(values: Array) -> Array:
 
 def correlations(values: Array, by_rank: bool, workers: Workers) -> tuple[Array, Array]:
     """Of each pair of columns, on the rows that have both, and how many those are. It overwrites `values`."""
-    (rows, width), is_known = values.shape, values == values
-    lacking = ~is_known.all(axis=0)
-    raw = {place: values[:, place].copy() for place in range(width)} if lacking.any() else {}
+    rows, width = values.shape
+    if not by_rank:
+        return _pairwise(values, workers)
+    lacking = np.isnan(values).any(axis=0)
+    raw = values.T.copy()
 
     def rank(place: int) -> None:
-        values[:, place] = 0 if lacking[place] else ranks(np.ascontiguousarray(values[:, place]))
+        values[:, place] = 0 if lacking[place] else ranks(raw[place])
 
-    workers.map(rank, range(width) if by_rank else np.flatnonzero(lacking).tolist(), spread=rows > 20_000)
-    found, counts = _as_correlations(scatter_of(values, workers).products), np.full((width, width), rows)
+    workers.map(rank, range(width), spread=rows > 20_000)
+    found, counts = _pairwise(values, workers)
 
     def pair(places: tuple[int, int]) -> None:
-        one, other = (raw[place] for place in places)
-        both = (one == one) & (other == other)
-        counts[places], found[places] = np.count_nonzero(both), np.nan
-        if counts[places] > 1:
-            one, other = (ranks(own[both]) if by_rank else own[both] - own[both.argmax()] for own in (one, other))
-            one, other = one - one.mean(), other - other.mean()
-            found[places] = _as_correlations(np.array([[one @ one, one @ other], [0, other @ other]]))[0, 1]
+        """A rank depends on which rows the pair has."""
+        both = ~np.isnan(raw[places[0]]) & ~np.isnan(raw[places[1]])
+        own = _pairwise(np.column_stack([ranks(raw[place][both]) for place in places]), Workers(1))
+        found[places], counts[places] = own[0][0, 1], own[1][0, 1]
 
     workers.map(
         pair, [each for each in combinations(range(width), 2) if lacking[list(each)].any()], spread=rows > 20_000
     )
     return found, counts
+
+
+def _pairwise(values: Array, workers: Workers) -> tuple[Array, Array]:
+    from dbmine.features import statistics
+
+    surveyed, (rows, width) = statistics.survey(values, workers), values.shape
+    means, shrink = statistics.means_above_low(values, surveyed, workers), 1 / np.maximum(surveyed.span, 1e-300)
+    is_complete, step = surveyed.known.min() == rows, max(256, _CELLS // (3 * width))
+
+    def share(block: tuple[int, int]) -> Array:
+        """The sums of products, values, squares and rows, of each feature where each other is known."""
+        sums = np.zeros((4, width, width))
+        for start in range(*block, step):
+            own = np.array(values[start : min(start + step, block[1])].T, order="C")
+            own = (own - surveyed.low[:, None] - means[:, None]) * shrink[:, None]
+            is_known = np.ones((1, own.shape[1])) if is_complete else own == own
+            own, known = own if is_complete else np.where(is_known, own, 0), is_known.astype(float)
+            for total, (one, other) in zip(
+                sums, ((own, own), (own, known), (own * own, known), (known, known)), strict=True
+            ):
+                total += one @ other.T
+        return sums
+
+    products, totals, squares, counts = np.sum(workers.map(share, workers.blocks(rows, 16 * width)), axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        spreads = squares - totals**2 / counts
+        spreads = np.where(spreads > 1e-13 * squares, spreads, np.nan)  # What is left of a constant is rounding.
+        return np.clip((products - totals * totals.T / counts) / np.sqrt(spreads * spreads.T), -1, 1), counts.astype(
+            np.int64
+        )
 
 
 def whitening(found: Scatter) -> tuple[Array, Array]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from dbmine.compute.jit import kernel
 from dbmine.compute.workers import Workers
-from dbmine.distances.ordering import ranked_rows
 from dbmine.features.selection import Feature
+from dbmine.preparation.splitting import deal_folds, mixed, row_draws
 from dbmine.trees import complexity
 from dbmine.trees.growing import Examples, Grower, Grown, Limits, Prepared
 from dbmine.trees.model import ALGORITHMS, Target, Tree
@@ -83,22 +83,36 @@ class Learner:
 
     def _best_alpha(self, examples: Examples, categories: Array, threaded: bool) -> float:
         """By cross-validation, on as many of five folds as it takes to hold out enough rows."""
-        rows = np.column_stack([self.values.T[examples.rows], examples.classes, examples.weights])
-        order = ranked_rows(rows, self._workers if threaded else Workers(1))[0]
-        order = order[np.random.default_rng(self._settings.seed).permutation(len(order))]
-        folds = np.empty(len(order), np.int8)
-        folds[order[np.argsort(examples.classes[order], kind="stable")]] = np.arange(len(order)) % _FOLDS
+        hashes = _row_hashes(self.values)[examples.rows] + examples.classes + mixed(examples.weights.view(np.uint64), 0)
+        draws, rows = row_draws(hashes, self._settings.seed), len(hashes)
+        if rows < _ENOUGH_HELD_OUT:
+            folds = deal_folds(draws, examples.classes, min(_FOLDS, rows), "rows")
+        else:
+            folds = draws % np.uint64(_FOLDS)
         alphas, losses = complexity.alphas_for(examples.weights.sum()), []
-        for fold in range(min(_FOLDS, len(order), -(-_FOLDS * _ENOUGH_HELD_OUT // len(order)))):
+        for fold in range(min(_FOLDS, rows, -(-_FOLDS * _ENOUGH_HELD_OUT // rows))):
             tree, held_out = (
                 self._as_tree(self._grow(examples.where(folds != fold), categories, threaded)),
                 examples.where(folds == fold),
             )
-            counts = Paths.of_training(tree).node_counts(rows[folds == fold], *held_out[1:], len(self.target.classes))
+            counts = Paths.of_training(tree).node_counts(
+                self.values.take(held_out.rows, axis=1).T, *held_out[1:], len(self.target.classes)
+            )
             losses.append(complexity.held_out_losses(tree, counts, alphas))
         totals = np.sum(losses, axis=0)
         best = np.flatnonzero(totals <= totals.min() + 1e-9 * totals.max())
         return float(alphas[best[len(best) // 2]] if best[0] else 1)
+
+
+@kernel
+def _row_hashes(values: Array) -> Array:
+    hashes = np.zeros(values.shape[1], np.uint64)
+    for own in values:
+        for row in range(len(own)):
+            bits = np.float64(own[row] + 0.0 if own[row] == own[row] else np.inf).view(np.uint64)
+            mix = (hashes[row] ^ bits) * np.uint64(0x9E3779B97F4A7C15)
+            hashes[row] = mix ^ mix >> np.uint64(32)
+    return hashes
 
 
 @kernel

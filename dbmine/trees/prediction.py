@@ -84,7 +84,7 @@ class Forest:
 
     def predict(self, batch: pa.StructArray, models: Array, classifier: Classifier) -> list[pa.Array]:
         """The classifier's columns, and where and why each path ended, for `reasons`. NULL where the model is -1."""
-        *found, endings = self._forest.predict(self._features.read(batch), models)
+        *found, endings = self._forest.predict(self._features.read(batch, any_order=True), models)
         unscored = None if models.min() >= 0 else models < 0
         return [*classifier.columns(*found, unscored), pa.array(endings, mask=unscored)]  # type: ignore[call-arg]
 

@@ -33,6 +33,7 @@ _ENTER, _NEXT_BRANCH, _AFTER_BRANCH, _AFTER_EXTRA, _AFTER_ESTIMATE = range(5)
 
 _VISIT = np.dtype(
     [(name, np.int64) for name in ("node", "purpose", "phase", "start", "stop", "lacking", "saved", "place", "child")]
+    + [("is_raised", np.int64)]  # Its counts are then no longer those that it grew with.
     + [(name, np.float64) for name in ("known_weight", "errors", "largest_weight", "largest_errors")]
     + [(name, np.int64) for name in ("largest", "first", "last")]  # The heaviest child so far, and its rows.
 )
@@ -193,9 +194,10 @@ def _sort_rows(visit: Any, column: Array, nominal: bool, threshold: float, pile:
 def _open_branch(visit: Any, pile: _Pile) -> int:
     """Move `place` past the next branch's rows, give the rows that lack the value its share, and return it."""
     rows, weights, keys, _, saved = pile
-    start = stop = visit.place
-    while stop < visit.stop and keys[np.uint64(stop)] == keys[start]:
-        stop += 1
+    start, stop, beyond = visit.place, visit.place + 1, visit.stop
+    while stop < beyond:
+        middle = (stop + beyond) // 2
+        stop, beyond = (middle + 1, beyond) if keys[middle] == keys[start] else (stop, middle)
     visit.place, share = stop, 0.0
     for place in range(start, stop if visit.lacking else start):
         share += weights[rows[place]]
@@ -248,7 +250,7 @@ def _prune(
     (links, thresholds, counts), (values, nominal, classes), rows, weights = tree, training, pile[0], pile[1]
     tally, depth, errors = np.empty(counts.shape[1]), 0, 0.0
     _descend(visits[0], np.int64(0), np.int64(_PRUNE), np.int64(0), len(rows))
-    visits[0].saved = 0
+    visits[0].saved = visits[0].is_raised = 0
     while depth >= 0:
         if cancelled[0] or nodes == len(links):
             return False
@@ -258,7 +260,10 @@ def _prune(
 
         if visit.phase == _ENTER:
             adding = visit.purpose == _ESTIMATE_EXTRA and node != _NONE
-            if pruning or feature == LEAF:
+            if pruning and not visit.is_raised:
+                for label in range(len(tally)):
+                    tally[label] = counts[node, label]
+            elif pruning or feature == LEAF:
                 for label in range(len(tally)):
                     tally[label] = counts[node, label] if adding else 0.0
                 for place in range(np.uint64(visit.start), np.uint64(visit.stop)):
@@ -283,6 +288,7 @@ def _prune(
             child = _child_on(visit, _open_branch(visit, pile), links, nodes)
             nodes += child == nodes
             _descend(below, child, visit.purpose, start, visit.place)
+            below.is_raised = visit.is_raised
             below.saved, visit.phase, depth = visit.saved + visit.lacking, _AFTER_BRANCH, depth + 1
 
         elif visit.phase == _AFTER_BRANCH:
@@ -323,7 +329,7 @@ def _prune(
                 links[node, FEATURE], errors, depth = LEAF, as_leaf, depth - 1
             elif raised < kept + _TOLERATED:
                 links[node, FEATURE], thresholds[node] = links[visit.largest, FEATURE], thresholds[visit.largest]
-                links[node, FIRST_CHILD], visit.phase = links[visit.largest, FIRST_CHILD], _ENTER
+                links[node, FIRST_CHILD], visit.phase, visit.is_raised = links[visit.largest, FIRST_CHILD], _ENTER, 1
             else:
                 errors, depth = kept, depth - 1
     return True

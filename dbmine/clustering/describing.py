@@ -74,7 +74,7 @@ def describe(
         previous, score = score, 2 * np.count_nonzero(is_covered & is_member) / (size + np.count_nonzero(is_covered))
         if turn and score < previous + _WORTH_A_RULE:
             return
-        yield Rule(tests, np.count_nonzero(passes), np.count_nonzero(passes & is_member))
+        yield Rule(tests, int(passes.sum()), int((passes & is_member).sum()))
         if score > 1 - _WORTH_A_RULE or not (is_member & ~is_covered).any():
             return
 
@@ -83,7 +83,7 @@ def _grow(
     features: Sequence[Binned], rows: Array, is_member: Array, max_len: int, workers: Workers
 ) -> dict[int, Array]:
     tests: dict[int, Array] = {}
-    wanted = np.count_nonzero(is_member[rows])
+    wanted = int(is_member[rows].sum())
     score = 2 * wanted / (wanted + len(rows))
 
     def best_tests(places: Sequence[int]) -> list[tuple[float, Array]]:

@@ -38,7 +38,7 @@ def divide(points: Array, weights: Array, metric: Metric, most: int, lowest: flo
             heapq.heappush(waiting, (-float(f"{width:.9e}"), state[_NAME, start], start, stop, width, summed_at))
 
     wait(0, len(points), np.inf)
-    pairs, heights = [], []
+    pairs, heights = list[tuple[float, float]](), list[float]()
     while waiting and len(pairs) + 1 < most and waiting[0][4] > lowest:
         *_, start, stop, width, summed_at = heapq.heappop(waiting)
         middle = _split(metric, columns, state, start, stop, workers.stop)

@@ -44,10 +44,8 @@ class Labeller:
         else:
             parts = [model.mixture.components(axis_factors(model.encoding) > 0) for model in models if model.mixture]
             means, roots, constants = zip(*parts, strict=True)
-            self._components = (
-                *(np.concatenate(list(map(self._padded, own))) for own in (means, roots)),
-                np.concatenate(constants),
-            )
+            padded = [np.concatenate(list(map(self._padded, own))) for own in (means, roots)]
+            self._components = padded[0], padded[1], np.concatenate(constants)
 
     def label(self, batch: pa.StructArray, models: Array) -> tuple[Array, Array | None, Array | None]:
         """Each row's cluster, distance and probability. Cluster 0 if its model is -1, or it lacks a value."""

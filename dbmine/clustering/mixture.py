@@ -50,7 +50,7 @@ def fit_mixture(
 ) -> Fit:
     """From the rows nearest to each starting centre. An axis whose floor is 0 is constant.
 
-    Without `tol` a small fit goes on past the default while each gain is under half the last, since those steps are few.
+    Without `tol` a small fit goes on past the default while each gain is under half the last, as those steps are few.
     """
     (rows, axes), k, kind, is_active = points.shape, len(start), COVARIANCES.index(covariance), floors > 0
     pieces = min(1 + rows * k * axes * axes // _BLOCK_WORK, 64, max(1, 2**24 // (k * axes * axes)))

@@ -39,7 +39,8 @@ def build_tree(points: Array, metric: Metric, workers: Workers) -> Tree:
     top, top_boxes = _build(columns, rows, 0, len(points), share, caps, workers.stop)
     roots = np.flatnonzero(top[:, LEFT] == 0).tolist()
     below = workers.map(
-        lambda root: _build(columns, rows, *top[root, :2].tolist(), LEAF_ROWS, caps, workers.stop), roots
+        lambda root: _build(columns, rows, int(top[root, START]), int(top[root, STOP]), LEAF_ROWS, caps, workers.stop),
+        roots,
     )
     nodes, parts, taken = [top], [np.flatnonzero(top[:, LEFT])], len(top)
     for root, (own, _) in zip(roots, below, strict=True):

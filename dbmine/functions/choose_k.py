@@ -20,7 +20,7 @@ from dbmine.functions.cluster_options import (
 )
 from dbmine.functions.cluster_reports import FIGURES, SILHOUETTE_ROWS
 from dbmine.functions.clustering import GMM, KMEANS, KMEDOIDS
-from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction
+from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, in_code
 from dbmine.functions.feature_input import Group, as_columns
 from dbmine.functions.hierarchies import hierarchy_settings
 
@@ -127,7 +127,7 @@ def _plan(arguments: Arguments) -> Plan:
 CHOOSE_K = TableFunction(
     name="choose_k",
     description="Clusters with each k, judges the results, and suggests one, or says that there are no clear clusters.",
-    returns=f"The `group_by` columns, {', '.join(f'`{name}`' for name in list(_SHAPE.fields)[1:])}",
+    returns=f"The `group_by` columns, {in_code(list(_SHAPE.fields)[1:])}",
     example="SELECT k, round(silhouette, 2) AS silhouette, suggested, reason "
     "FROM choose_k('customers', range(2, 6), features := ['age', 'income']) ORDER BY k",
     parameters=(

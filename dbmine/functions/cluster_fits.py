@@ -91,7 +91,7 @@ def gmm(space: Space, given: Arguments, allow_fewer: bool, workers: Workers) -> 
     densities += np.log(axis_factors(encoding)[floors > 0]).sum()  # Per unit of the data's own.
     likelihood, parameters = (
         float(densities.sum()),
-        parameter_count(given["covariance"], len(order), np.count_nonzero(floors)),
+        parameter_count(given["covariance"], len(order), int((floors > 0).sum())),
     )
     return Fitted(
         ClusterModel(encoding, given["scale"], given["missing"] or "skip", mixture.means, sizes, numbers, mixture),

@@ -28,7 +28,7 @@ from dbmine.functions.arguments import (
     whole,
 )
 from dbmine.functions.cluster_options import MetricInput, metric_options, space_options
-from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field
+from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, in_code, result_field
 from dbmine.functions.feature_input import FeatureInput, Group, Tables, as_columns
 from dbmine.syntax import Node, cast, render
 
@@ -92,7 +92,7 @@ def _clustered(group: Group, used: Any, points: Array) -> tuple[Array, Array, in
         points if is_kept.all() else points[is_kept],
         labels,
         len(clusters),
-        np.count_nonzero(codes == group.extra.noise),
+        int((codes == group.extra.noise).sum()),
     )
 
 
@@ -186,7 +186,7 @@ def _declare(
     return TableFunction(
         name=name,
         description=description,
-        returns=f"The `group_by` columns, {', '.join(f'`{field}`' for field in fields)}",
+        returns=f"The `group_by` columns, {in_code(fields)}",
         example="WITH segments AS (FROM kmeans('customers', 3, features := ['age', 'income'])) "
         f"SELECT {select} FROM {name}('segments') ORDER BY ALL LIMIT 8",
         parameters=(

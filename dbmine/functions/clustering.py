@@ -26,7 +26,7 @@ from dbmine.functions.cluster_options import (
     metric_options,
     space_options,
 )
-from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction
+from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, in_code
 from dbmine.functions.feature_input import Group, Labelled, Tables
 from dbmine.functions.models import MODEL_COLUMNS, StoredModels, model_shape
 from dbmine.syntax import call
@@ -153,7 +153,7 @@ def _declare(
     return TableFunction(
         name=name,
         description=description,
-        returns=f"The rows of `tbl`, with {', '.join(f'`{field}`' for field in label_shape.fields)}",
+        returns=f"The rows of `tbl`, with {in_code(label_shape.fields)}",
         example="SELECT cluster, count(*) AS customers, round(avg(age)) AS age, round(avg(income)) AS income "
         f"FROM {name}('customers', 3{arguments}) GROUP BY ALL ORDER BY cluster",
         parameters=(*parameters, PREFIX),
@@ -162,7 +162,7 @@ def _declare(
     ), TableFunction(
         name=f"{name}_fit",
         description=f"Fits as `{name}` does, and returns a model row to keep.",
-        returns=f"{MODEL_COLUMNS}, {', '.join(f'`{field}`' for field in figures)}",
+        returns=f"{MODEL_COLUMNS}, {in_code(figures)}",
         example=f"SELECT features, rows_used, converged, {list(figures)[3]} FROM {name}_fit('customers', 3)",
         parameters=parameters,
         shapes=(model,),

@@ -1,6 +1,6 @@
 """What a function tells the engine. docs/architecture.md walks through adding one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -134,6 +134,11 @@ class ModelFunction(Function):
     describe: Callable[..., str]
     options: Mapping[str, str] = field(default_factory=dict)
     """Further text arguments, and their defaults."""
+
+
+def in_code(names: Iterable[str]) -> str:
+    """Columns' names, for `returns`."""
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def result_field(name: str) -> Node:

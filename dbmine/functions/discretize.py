@@ -139,7 +139,8 @@ def _labels(name: str, axis: Axis, edges: list, given: list[str] | None) -> list
 
 DISCRETIZE = TableFunction(
     name="discretize",
-    description="Cuts numbers into bins, numbered from 1. Equal values share a bin, so there may be fewer than asked for.",
+    description="Cuts numbers into bins, numbered from 1. Equal values share a bin, so there may be fewer than "
+    "asked for.",
     returns="The rows of `tbl`, with `bins` and `bin_labels`: structs with a field for each feature",
     example="SELECT bins.age AS bin, bin_labels.age AS label, count(*) AS customers "
     "FROM discretize('customers', ['age']) GROUP BY ALL ORDER BY bin",

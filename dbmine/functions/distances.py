@@ -36,7 +36,7 @@ def _plan(arguments: Arguments, shapes: dict[str, Shape], relate: Relate) -> Pla
     source.add_extra({"id": key_sql(key)}, lambda tables, workers: factorize(tables["tbl"].pop("id"), workers))
 
     def fit(tables: Tables, workers: Workers) -> Result:
-        starts, readers, ids = [0], [], []
+        starts, readers, ids = [0], [], list[pa.Array]()
 
         def add(group: Group) -> None:
             codes, order = _ordered_ids(group.extra, group.rows, key)

@@ -18,7 +18,7 @@ from dbmine.features.schema import Column
 from dbmine.features.selection import NUMERIC
 from dbmine.features.table import Table, doubles
 from dbmine.functions.arguments import COLUMN, GROUP_BY, PREFIX, TABLE, Parameter, required
-from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, result_field
+from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, in_code, result_field
 from dbmine.functions.feature_input import report_plan, report_result
 from dbmine.syntax import Node, call, cast, column, sql
 
@@ -101,7 +101,7 @@ def _probabilities(arguments: Arguments, shape: Shape) -> Column | None:
 
 def _reader(table: Table, common: Column, workers: Workers) -> Callable[[Rows], _Outcomes | None]:
     counts, has_chances = table.doubles("count") if table.has("count") else None, table.has("chances")
-    starts, listed, chances = np.zeros(table.rows + 1, np.int64), [], np.zeros(0)
+    starts, listed, chances = np.zeros(table.rows + 1, np.int64), list[pa.Array](), np.zeros(0)
     if has_chances:
         from dbmine.features.lists import unnest
 
@@ -154,7 +154,7 @@ def _declare(name: str, report: Report, description: str, fields: dict[str, str]
     return TableFunction(
         name=name,
         description=description,
-        returns=f"The `group_by` columns, {', '.join(f'`{field}`' for field in fields)}",
+        returns=f"The `group_by` columns, {in_code(fields)}",
         example=f"WITH tested AS (FROM tree_cross_validate('history', 'churned')) FROM {name}('tested', 'churned')",
         parameters=(
             PREDICTIONS,

@@ -48,7 +48,8 @@ GENERALIZE = TableFunction(
     name="generalize",
     description="Looks each value up in a taxonomy, and climbs it. A value that the taxonomy doesn't name gives NULL.",
     returns="The rows of `tbl`, with `ancestor`",
-    example="WITH aisles AS (SELECT product, aisle FROM products) FROM generalize('sales', 'product', 'aisles') LIMIT 5",
+    example="WITH aisles AS (SELECT product, aisle FROM products) FROM generalize('sales', 'product', 'aisles') "
+    "LIMIT 5",
     parameters=(
         required("tbl", TABLE, "The rows."),
         required("feature", COLUMN, "The column to generalize."),

@@ -112,13 +112,15 @@ IMPUTE = TableFunction(
     name="impute",
     description="Fills missing values in place.",
     returns="The rows of `tbl`",
-    example="SELECT plan, count(*) AS customers FROM impute('customers', features := ['plan']) GROUP BY ALL ORDER BY plan",
+    example="SELECT plan, count(*) AS customers FROM impute('customers', features := ['plan']) GROUP BY ALL "
+    "ORDER BY plan",
     parameters=(
         required("tbl", TABLE, "The rows."),
         Parameter(
             "method",
             choice("mean", "median", "mode", "tree"),
-            "`'mean'`, `'median'`, `'mode'`, or `'tree'` for the likeliest value given the other columns. Text has no mean or median, and gets the mode.",
+            "`'mean'`, `'median'`, `'mode'`, or `'tree'` for the likeliest value given the other columns. Text "
+            "has no mean or median, and gets the mode.",
             "mean",
         ),
         *FEATURE_OPTIONS[:2],

@@ -110,7 +110,8 @@ OUTLIERS = TableFunction(
     name="outliers",
     description="Marks the rows with unusual numbers, and can cap those.",
     returns="The rows of `tbl`, with `is_outlier`, `outlier_score`, `outlier_feature`",
-    example="SELECT id, income, outlier_feature FROM outliers('customers') WHERE is_outlier ORDER BY outlier_score DESC, id LIMIT 5",
+    example="SELECT id, income, outlier_feature FROM outliers('customers') WHERE is_outlier ORDER BY "
+    "outlier_score DESC, id LIMIT 5",
     parameters=(
         required("tbl", TABLE, "The rows."),
         Parameter("method", choice("iqr", "zscore", "mahalanobis"), "`'iqr'`, `'zscore'` or `'mahalanobis'`.", "iqr"),

@@ -10,7 +10,7 @@ from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
 from dbmine.functions.arguments import GROUP_BY, PREFIX, TABLE, Parameter, number, required, whole
 from dbmine.functions.cluster_options import MetricInput, space_options
-from dbmine.functions.declaration import Arguments, Plan, Result, Shape, TableFunction, result_field
+from dbmine.functions.declaration import Arguments, Plan, Result, Shape, TableFunction, in_code, result_field
 from dbmine.functions.feature_input import Group, Labelled, Tables
 from dbmine.functions.models import MODEL_COLUMNS, MODELS, StoredModels, model_shape
 from dbmine.functions.preparing import element
@@ -176,7 +176,7 @@ PCA_TRANSFORM = TableFunction(
 PCA_LOADINGS = TableFunction(
     name="pca_loadings",
     description="Each feature's part in each component, with the component's variance and its share of all.",
-    returns=f"`group_key` (if the models have one), `component`, `feature`, {', '.join(f'`{name}`' for name in _FIGURES)}",
+    returns=f"`group_key` (if the models have one), `component`, `feature`, {in_code(_FIGURES)}",
     example="WITH axes AS (FROM pca_fit('customers', 2)) FROM pca_loadings('axes')",
     parameters=(MODELS,),
     shapes=(_LOADINGS,),

@@ -1,4 +1,4 @@
-"""What `impute`, `discretize` and `outliers` share: they learn from one table, and apply that to rows as they stream."""
+"""What `impute`, `discretize` and `outliers` share: learning from one table, and applying that to streaming rows."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
@@ -29,7 +29,7 @@ class Preparation:
     def __init__(self, arguments: Arguments, usable: Collection[Kind], reserved: Sequence[str] = ()) -> None:
         """`reserved` are names in the table that is learnt from."""
         self._schema, table = arguments["tbl"], "reference" if arguments["reference"] else "tbl"
-        given = {"ordinal": None, "exclude": None, **arguments}
+        given: dict[str, Any] = {"ordinal": None, "exclude": None, **arguments}
         taken = [*self._schema.find_all(given["group_by"], "group_by"), *filter(None, map(self._schema.get, reserved))]
         names = [each.name for each in select_features(self._schema, given, usable, taken).columns]
         if given["features"] is None and not (names := [name for name in names if given[table].get(name)]):

@@ -12,7 +12,7 @@ from dbmine.features.groups import Groups, Rows, group_fields
 from dbmine.features.keys import comparable
 from dbmine.features.table import Table
 from dbmine.functions.arguments import COLUMN, GROUP_BY, PREFIX, VALUE, Parameter, required, whole
-from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction
+from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, in_code
 from dbmine.functions.evaluation import ACTUAL, PREDICTIONS
 from dbmine.functions.feature_input import report_plan, report_result
 from dbmine.syntax import cast, literal, sql
@@ -63,7 +63,7 @@ def _declare(curve: Curve, description: str, fields: dict[str, str], *options: P
     return TableFunction(
         name=curve.__name__,
         description=description,
-        returns=f"The `group_by` columns, {', '.join(f'`{field}`' for field in fields)}",
+        returns=f"The `group_by` columns, {in_code(fields)}",
         example="WITH tested AS (FROM tree_cross_validate('history', 'churned', positive := true)) "
         f"FROM {curve.__name__}('tested', 'churned', true) LIMIT 10",
         parameters=(

@@ -8,7 +8,7 @@ from dbmine.errors import MiningError, show
 from dbmine.features.keys import factorize, key_sql, used_codes
 from dbmine.features.selection import CATEGORICAL, NUMERIC
 from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, PREFIX, TABLE, Parameter, choice, number, required
-from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction
+from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, in_code
 from dbmine.functions.feature_input import FeatureInput, Group
 from dbmine.functions.tree_training import MAX_CLASSES, TARGET
 from dbmine.preparation.discretizing import mdl_cuts, relevance
@@ -138,7 +138,7 @@ CORRELATIONS = TableFunction(
 FEATURE_RELEVANCE = TableFunction(
     name="feature_relevance",
     description="How much each feature, on its own, says about a target.",
-    returns=f"The `group_by` columns, `feature`, {', '.join(f'`{name}`' for name in _FIGURES)}",
+    returns=f"The `group_by` columns, `feature`, {in_code(_FIGURES)}",
     example="FROM feature_relevance('history', 'churned') ORDER BY info_gain DESC, feature",
     parameters=(_ROWS, TARGET, *FEATURE_OPTIONS, GROUP_BY, PREFIX),
     shapes=(_RELEVANCE,),

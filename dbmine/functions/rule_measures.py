@@ -11,7 +11,7 @@ from dbmine.features.positions import Positions
 from dbmine.features.selection import NUMERIC
 from dbmine.features.table import Table
 from dbmine.functions.arguments import COLUMNS, PREFIX, TABLE, Parameter, required
-from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, result_fields
+from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, in_code, result_fields
 from dbmine.syntax import cast
 
 _COUNTS = ("count", "antecedent_count", "consequent_count", "baskets")
@@ -46,8 +46,8 @@ def _plan(arguments: Arguments) -> Plan:
             raise groups.blame_row(int(known[wrong.argmax()]), f"no baskets can give a rule these counts: {found}.")
         families = groups.codes[known] if keys else np.zeros(len(known), np.int32)
         both, x, y, n = np.ascontiguousarray(counts, np.int64)
-        found = list(measures(both, x, y, n, families, workers).values())
-        return Result.of_labels(positions, positions.place([(positions.pop_fed()[known], found)]))
+        figures = list(measures(both, x, y, n, families, workers).values())
+        return Result.of_labels(positions, positions.place([(positions.pop_fed()[known], figures)]))
 
     return Plan({"rules": Feed(fields | group_fields(keys))}, fit, _SHAPE, result_fields(*_NAMES), extends="rules")
 
@@ -55,7 +55,7 @@ def _plan(arguments: Arguments) -> Plan:
 RULE_MEASURES = TableFunction(
     name="rule_measures",
     description="Adds significance tests and null-invariant measures to rules.",
-    returns=f"The rows of `rules`, with {', '.join(f'`{name}`' for name in _NAMES)}",
+    returns=f"The rows of `rules`, with {in_code(_NAMES)}",
     example="WITH rules AS (FROM apriori('sales', 0.01, 0.5)) "
     "SELECT rule, p_adjusted, kulczynski FROM rule_measures('rules') ORDER BY kulczynski DESC, rule LIMIT 5",
     parameters=(

@@ -80,7 +80,8 @@ def _sql(model: str, dialect: str) -> str:
 TREE_RULES = TableFunction(
     name="tree_rules",
     description="Each leaf of stored trees, as a SQL condition.",
-    returns="`group_key` (if the models have one), `leaf`, `condition`, `prediction`, `covered`, `errors`, `confidence`",
+    returns="`group_key` (if the models have one), `leaf`, `condition`, `prediction`, `covered`, `errors`, "
+    "`confidence`",
     example="WITH churn AS (FROM tree_fit('history', 'churned')) FROM tree_rules('churn') ORDER BY leaf",
     parameters=(MODELS,),
     shapes=(_RULES,),
@@ -91,7 +92,8 @@ TREE_IMPORTANCE = TableFunction(
     name="tree_importance",
     description="Each feature's share of the impurity that a tree's splits remove.",
     returns="`group_key` (if the models have one), `feature`, `importance`",
-    example="WITH churn AS (FROM tree_fit('history', 'churned')) FROM tree_importance('churn') ORDER BY importance DESC, feature",
+    example="WITH churn AS (FROM tree_fit('history', 'churned')) FROM tree_importance('churn') ORDER BY "
+    "importance DESC, feature",
     parameters=(MODELS,),
     shapes=(_IMPORTANCE,),
     plan=lambda arguments: StoredModels(arguments["models"]).report(_IMPORTANCE, _importances),

@@ -50,7 +50,7 @@ def lowest_share(draws: Array, strata: Array, share: float, by_key: bool) -> Arr
             np.partition(each, count - 1)[count - 1] if count else 0 for each, count in zip(own, wanted, strict=True)
         ]
     else:
-        lasts = draws[np.lexsort((draws, strata))][np.cumsum(sizes) - sizes + wanted - 1].tolist()
+        lasts = draws[np.lexsort((draws, strata))][np.cumsum(sizes) - sizes + wanted.astype(np.int64) - 1].tolist()
     return (draws <= np.array(lasts, np.uint64)[strata]) & (wanted > 0)[strata]
 
 

@@ -23,7 +23,7 @@ _CAN_BE_ANTECEDENT, _CAN_BE_CONSEQUENT = 1, 2
 
 def check_pairs(itemsets: Itemsets, max_len: int, max_itemsets: int) -> None:
     """Pairs take time even where they give no rule."""
-    groups, sizes = itemsets.groups_of(np.s_[:]), itemsets.rows[:, SIZE]
+    groups, sizes = itemsets.groups[itemsets.rows[:, ITEM]], itemsets.rows[:, SIZE]
     width = int(sizes.max(initial=0)) + 1
     by_size = np.bincount(groups * width + sizes, minlength=(groups.max(initial=0) + 1) * width).reshape(-1, width)
     pairs = (by_size * by_size.cumsum(axis=1)[:, np.clip(max_len - np.arange(width), 0, width - 1)]).sum(axis=1)

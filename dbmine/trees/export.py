@@ -1,7 +1,7 @@
 """A tree as one SQL expression.
 
 A CASE finds the leaf of a row whose path is known, and is NULL for any other. For those, a sum over the leaves weighs
-each by how much of the row reaches it. Engines limit nesting, so neither follows the tree's own: the tests of a path are
+each by how much of the row reaches it. Engines limit nesting, so neither follows the tree's own: a path's tests are
 merged by feature, and only a subtree with at most an eighth of the nodes becomes an expression of its own.
 """
 

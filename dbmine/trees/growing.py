@@ -192,8 +192,8 @@ class Grower:
             if edges is not None:
                 route_binned(codes, edges, *splits, routes, children, thresholds)
                 return
-            features = level.lists[index], prepared.values[bundle], prepared.nominal[bundle]
-            subsets = route_sorted(*features, *splits, rules, routes, children, thresholds)
+            lists, values, nominal = level.lists[index], prepared.values[bundle], prepared.nominal[bundle]
+            subsets = route_sorted(lists, values, nominal, *splits, rules, routes, children, thresholds)
             if self._limits.algorithm == CART:
                 self._subsets.append(np.column_stack([level.nodes[subsets[:, 0]], subsets[:, 1]]))
 

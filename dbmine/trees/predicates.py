@@ -83,7 +83,7 @@ class Predicates:
             return exp.not_(self._among(feature, others), copy=False)
         listed = [literal(feature.categories[code]) for code in codes]
         if feature.categories == ("false", "true") and self._dialect != "duckdb":
-            flags = [exp.Boolean(this=bool(code)) for code in codes]  # SQLite's may be numbers or text.
+            flags: list[Node] = [exp.Boolean(this=bool(code)) for code in codes]  # SQLite's may be numbers or text.
             listed = listed + flags if self._dialect == "sqlite" else listed if self._dialect == "postgres" else flags
         if len(listed) <= 1:
             return exp.EQ(this=value, expression=listed[0]) if listed else exp.false()

@@ -30,4 +30,5 @@ def show_all(values: Iterable[Any], most: int = 30) -> str:
 
 
 def too_few_rows(k: int, distinct: int) -> MiningError:
-    return MiningError(f"k is {k:,}, but there are only {distinct:,} distinct rows. Lower k.")
+    found = f"are only {distinct:,} distinct rows" if distinct > 1 else "is only one distinct row"
+    return MiningError(f"k is {k:,}, but there {found}. Lower k.")

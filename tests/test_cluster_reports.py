@@ -21,6 +21,13 @@ def test_variance(con):
     assert scaled[0][1:] == pytest.approx(x[1:]) and scaled[2][3] == pytest.approx(50 / 104)
 
 
+def test_other_labels_may_count_from_zero(con):
+    assert rows(
+        con,
+        "SELECT k, noise_share FROM cluster_quality((SELECT range AS x, range // 5 AS y FROM range(10)), cluster := 'y')",
+    ) == [(2, 0)]
+
+
 def test_quality_at_a_large_offset(con):
     create(con, "t", x=1_700_000_000 + np.array([0, 1, 2, 10, 11, 12]), cluster=[1, 1, 1, 2, 2, 2])
     assert rows(con, "SELECT sse, round(silhouette, 6) FROM cluster_quality(t, scale := 'none')") == [(4, 0.865657)]

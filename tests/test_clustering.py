@@ -52,6 +52,8 @@ def test_a_border_row_joins_the_smaller_of_two_equally_near(con, seed):
 def test_eps_is_inclusive_for_the_decimals_typed(con):
     create_points(con, [0.1, 0.2, 0.3, 0.4, 0.51])
     assert column(con, "SELECT cluster FROM dbscan(t, 0.1, 2)") == [1, 1, 1, 1, 0]
+    prices = "(SELECT (10000 + range / 100)::DECIMAL(12, 2) FROM range(10))"
+    assert column(con, f"SELECT DISTINCT cluster FROM dbscan({prices}, 0.01, 3)") == [1]
     refused(con, "FROM dbscan(t, -1)", "eps")
 
 
@@ -125,6 +127,10 @@ def test_dendrogram(con):
         (2, -2, -4, 1, 2, "b", "d"),
         (3, 1, 2, 9, 4, None, None),
     ]
+    assert rows(
+        con,
+        "SELECT [left_id, right_id].list_sort() FROM dendrogram((SELECT unnest([3, 2, 1]) AS id, 0 AS x), id := 'id')",
+    )[0] == ([1, 2],)
     assert list(types(con, "FROM dendrogram(t)")) == ["step", "left_node", "right_node", "height", "size"]
     assert rows(con, "FROM dendrogram((FROM t LIMIT 1))") == rows(con, "FROM dendrogram((FROM t LIMIT 0))") == []
     refused(con, "FROM hierarchical(t)", "height")

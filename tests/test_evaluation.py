@@ -84,4 +84,5 @@ def test_lift_shares_ties_out(con):
     assert [(row["max_score"], row["min_score"]) for row in found[:3]] == [(0.9, 0.9), (0.9, 0.1), (0.1, 0.1)]
     assert column(con, "SELECT n FROM lift_table((FROM t LIMIT 3), 'y', 'yes')") == [1, 1, 1]
     assert rows(con, "FROM roc_curve((FROM t LIMIT 0), 'y', 'yes')") == []
+    assert len(rows(con, "FROM roc_curve((SELECT score, (y = 'yes')::INT AS y FROM t), 'y', true)")) == 3
     refused(con, "FROM roc_curve(t, 'y', 'Yes')", "'Yes'")

@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.metrics import mutual_info_score
 
-from tests.helpers import column, create, records, refused, rows, types
+from tests.helpers import column, create, records, refused, rows, types, value
 from tests.random_tables import create_points
 
 
@@ -140,6 +140,7 @@ def test_discretize_at_edges_and_by_reference(con):
         == "(-inf, 2026-03-06)"
     )
     refused(con, "FROM discretize(t, ['x'], edges := [18, 65], labels := ['a', 'b'])", "3 bins")
+    assert value(con, "SELECT bins.x FROM discretize((SELECT 0.7::FLOAT AS x), ['x'], edges := [0.7])") == 2
     refused(con, "FROM discretize(t, ['x'], edges := [65, 18])", "rising")
     refused(con, "FROM discretize(t, ['x'], method := 'mdl')", "target")
 
@@ -244,6 +245,23 @@ def test_outliers_by_feature(con, frame, method):
     np.testing.assert_allclose(
         found[[*"abc"]], values.clip(lower - limit * unit, upper + limit * unit), atol=1e-5, rtol=0
     )
+
+
+def test_outliers_where_the_spread_is_nothing(con):
+    create(con, "t", x=[0] * 90 + [10] * 9 + [1000])
+    assert column(con, "SELECT DISTINCT round(x) FROM outliers(t, action := 'clip') ORDER BY ALL") == [0, 10, 150]
+    for reference in ("5 AS x, range AS z", "range AS x, 2 * range AS z"):
+        call = f"outliers((FROM (VALUES (5, 10), (1025, -1950), (6, 10)) AS v(x, z)), 'mahalanobis', reference := (SELECT {reference} FROM range(50)))"
+        assert column(con, f"SELECT is_outlier FROM {call}") == [False, True, True]
+
+
+@pytest.mark.parametrize("call", ["impute(t)", "outliers(t, action := 'clip')"])
+def test_long_numbers_are_not_rounded(con, call):
+    for number in ("9007199254740993", "123456789012345678.91"):
+        con.execute(f"CREATE OR REPLACE TABLE t AS SELECT {number} AS account")
+        refused(con, f"FROM {call}", "'account'", "exclude")
+    con.execute("CREATE OR REPLACE TABLE t AS SELECT 0.1::DECIMAL(38, 20) AS x, 1::BIGINT << 60 AS y")
+    assert rows(con, f"SELECT x, y FROM {call}") == [(0.1, 2**60)]
 
 
 def test_mahalanobis(con, frame):

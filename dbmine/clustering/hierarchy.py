@@ -60,13 +60,13 @@ class Hierarchy:
     def cut_at(self, height: float) -> Array:
         return self._labels(self.merges.heights <= height * (1 + TOLERANCE))
 
-    def steps(self, row_numbers: Array) -> tuple[Array, Array, Array]:
+    def steps(self, row_numbers: Array, ranks: Array) -> tuple[Array, Array, Array]:
         """Each merge's two nodes, height and size. A leaf is minus its row's number, and a cluster its step."""
         (pairs, heights), (_, weights, of_rows) = self.merges, self.leaves
         if self.is_summary:
             row_numbers = np.arange(1, len(weights) + 1)
-        else:  # Equal rows merge first.
-            order = np.lexsort((row_numbers, of_rows))
+        else:  # Equal rows merge first, by their `ranks`.
+            order = np.lexsort((row_numbers, ranks, of_rows))
             firsts, is_copy = (
                 order[(np.cumsum(weights) - weights).astype(np.int64)],
                 np.diff(of_rows[order], prepend=-1) == 0,

@@ -42,7 +42,7 @@ _LABEL_FIELDS = ("cluster", "cluster_a", "cluster_b")
 _NOISE = Parameter(
     "noise",
     VALUE,
-    "The label of rows in no cluster. By default -1 if a row has that, and else 0.",
+    "The label of rows in no cluster. By default -1 if a row has that, and else 0 in a column named as dbscan's is.",
 )
 
 
@@ -71,7 +71,9 @@ def _plan(report: Report, shape: Shape, arguments: Arguments) -> Plan:
         codes, values = factorize(tables["tbl"].pop("label"), workers)
         texts, has_nan = key_text(label, values), []
         plain = pc.replace_substring_regex(texts, r"\.0+$", "") if label.kind == "real" else texts
-        options = [arguments["noise"]] if arguments.get("noise") else ["-1", "0"]
+        options = (
+            [arguments["noise"]] if arguments.get("noise") else ["-1", *["0"] * label.name.lower().endswith("cluster")]
+        )
         noise = [code for text in options if (code := pc.index(plain, text).as_py()) >= 0 and (codes == code).any()]
         for column in source.selection.columns:
             chunks = tables["tbl"].column(feature_field(column)) if column.type in ("FLOAT", "DOUBLE") else []

@@ -1,5 +1,7 @@
 """`dbscan` and `grid_cluster`."""
 
+import numpy as np
+
 from dbmine.functions.arguments import (
     FEATURE_OPTIONS,
     FLAG,
@@ -24,10 +26,18 @@ def _plan_dbscan(arguments: Arguments) -> Plan:
     def label(group: Group) -> Labelled | None:
         from dbmine.clustering.density import dbscan
         from dbmine.clustering.numbering import numbered
+        from dbmine.features.statistics import survey
 
+        found = survey(group.values, group.workers)
         if not (space := source.metric_space(group)):
             return None
-        labels, is_core = dbscan(space.points, space.metric, arguments["eps"], arguments["min_points"], group.workers)
+        eps = arguments["eps"]
+        if source.metric in ("euclidean", "manhattan", "minkowski"):
+            # 10000.01 and 10000.02 are not quite 0.01 apart as doubles.
+            eps += np.spacing(np.maximum(abs(found.low), abs(found.low + found.span))) @ [
+                each.factor for each in space.encoding
+            ]
+        labels, is_core = dbscan(space.points, space.metric, float(eps), arguments["min_points"], group.workers)
         return Labelled(space.used, [numbered(labels, space.points, group.workers), is_core])
 
     return source.labelling(_DENSE, label)

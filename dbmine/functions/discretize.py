@@ -103,7 +103,12 @@ def _plan(arguments: Arguments) -> Plan:
     def prepare(learnt: list, _: list[Feature]) -> Apply:
         from dbmine.preparation.lookup import bins_of
 
-        listed = [pair for group in learnt for pair in group]
+        # SQL compares a FLOAT with a typed number as two FLOATs.
+        listed = [
+            (np.clip(own, -3e38, 3e38).astype(np.float32) if column.type == "FLOAT" else own, names)
+            for group in learnt
+            for column, (own, names) in zip(columns, group, strict=True)
+        ]
         starts, edges = (
             np.cumsum([0, *(len(own) for own, _ in listed)]),
             np.array([edge for own, _ in listed for edge in own], float),

@@ -107,7 +107,8 @@ def _plan_dendrogram(arguments: Arguments) -> Plan:
         if not (space := source.metric_space(group)):
             return {}
         tree = Hierarchy(space.points, space.metric, hierarchy_settings(arguments["linkage"], arguments), group.workers)
-        nodes, heights, sizes = tree.steps(group.extra[0][group.rows][space.used])
+        numbers = group.extra[0][group.rows][space.used]
+        nodes, heights, sizes = tree.steps(numbers, group.extra[1][0][numbers - 1] if ids else numbers)
         found = {"step": np.arange(1, len(sizes) + 1), "height": heights, "size": sizes}
         for side, own in zip(("left", "right"), nodes.T.copy(), strict=True):
             found[f"{side}_node"] = own

@@ -13,7 +13,7 @@ from dbmine.features.selection import CATEGORICAL, NUMERIC, Feature, select_feat
 from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, TABLE, Parameter, choice, required
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field
 from dbmine.functions.feature_input import Group
-from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, row_lists
+from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, row_lists, widened
 from dbmine.functions.tree_training import tree_settings
 from dbmine.preparation.summaries import typical
 from dbmine.syntax import Node, cast, sql
@@ -105,7 +105,7 @@ def _filled(column: Column, fill: Node, method: str) -> Node:
     if method in ("mode", "tree") or column.type in ("FLOAT", "DOUBLE"):
         template = "CASE WHEN $known IS NULL THEN $fill ELSE $value END"
         return sql(template, known=without_nan(column, column.sql), fill=cast(fill, column.type), value=column.sql)
-    return sql("coalesce($value, $fill)", value=cast(column.sql, "DOUBLE"), fill=fill)
+    return sql("coalesce($value, $fill)", value=widened(column, "impute"), fill=fill)
 
 
 IMPUTE = TableFunction(

@@ -10,7 +10,7 @@ from dbmine.features.selection import NUMERIC, Feature
 from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, POSITIVE, PREFIX, TABLE, Parameter, choice, required
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field, result_fields
 from dbmine.functions.feature_input import Group
-from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, row_lists
+from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, row_lists, widened
 from dbmine.preparation.scatter import scatter_of, whitening
 from dbmine.preparation.summaries import usual_range
 from dbmine.syntax import array, cast, literal, sql
@@ -65,6 +65,8 @@ def _together(threshold: float | None) -> tuple[Any, Any]:
         points, width = group.values[~np.isnan(group.values).any(axis=1)], len(group.features)
         if len(points) < 2:
             return np.full(width, np.nan), np.zeros((width, width)), np.nan
+        if abs(points).max() > 1e140:
+            raise MiningError("the features' values can't be squared in a DOUBLE. Scale them down, or use 'iqr'.")
         found = scatter_of(points, group.workers)
         lines, rank = whitening(found)
         return found.means, lines, threshold or float(np.sqrt(chdtri(max(rank, 1), _RARE)))
@@ -102,7 +104,7 @@ def _plan(arguments: Arguments) -> Plan:
     for place, column in enumerate(preparation.columns if clips else ()):
         kind = "FLOAT" if column.type == "FLOAT" else "DOUBLE"
         cap = cast(element(result_field("caps"), place), kind)
-        replaced[column.name] = sql("coalesce($cap, $value)", cap=cap, value=cast(column.sql, kind))
+        replaced[column.name] = sql("coalesce($cap, $value)", cap=cap, value=widened(column, "outliers"))
     return preparation.plan(_SHAPE, learn, prepare, columns, replaced)
 
 

@@ -1,5 +1,6 @@
 """What `impute`, `discretize` and `outliers` share: learning from one table, and applying that to streaming rows."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine.compute.workers import Workers
-from dbmine.errors import MiningError
+from dbmine.errors import MiningError, show
 from dbmine.features.matrix import ColumnReader, read_batch
 from dbmine.features.schema import Column, Kind
 from dbmine.features.selection import Feature, select_features
@@ -15,7 +16,7 @@ from dbmine.functions.arguments import TABLE, Parameter
 from dbmine.functions.declaration import Arguments, Plan, Result, Shape
 from dbmine.functions.feature_input import FeatureInput, Group, Tables
 from dbmine.functions.models import GroupLookup
-from dbmine.syntax import Fields, Node, literal, sql
+from dbmine.syntax import Fields, Node, cast, literal, sql
 
 Array = np.ndarray
 Learnt = TypeVar("Learnt")
@@ -74,6 +75,26 @@ class Preparation:
 
 def element(field: Node, place: int) -> Node:
     return sql("list_extract($field, $place)", field=field, place=literal(place + 1))
+
+
+def widened(column: Column, function: str) -> Node:
+    """As a floating-point number, which must not change it."""
+    if column.type in ("FLOAT", "DOUBLE"):
+        return column.sql
+    value, places = cast(column.sql, "DOUBLE"), re.fullmatch(r"DECIMAL\(\d+,(\d+)\)", column.type)
+    message = (
+        f"{function}: {show(column.name)} has more digits than the DOUBLE that it would become. Cast it, or exclude it."
+    )
+    back = cast(cast(value, "VARCHAR"), column.type, lenient=True) if places else cast(value, column.type, lenient=True)
+    limit = literal(1e15 / 10 ** int(places[1] if places else 0))
+    return sql(
+        "CASE WHEN abs($value) >= $limit AND $back IS DISTINCT FROM $own THEN error($message) ELSE $value END",
+        value=value,
+        limit=limit,
+        back=back,
+        own=column.sql,
+        message=literal(message),
+    )
 
 
 def row_lists(flat: Any, rows: int) -> pa.Array:

@@ -10,6 +10,7 @@ from dbmine.errors import MiningError, show
 from dbmine.evaluation import curves
 from dbmine.features.groups import Groups, Rows, group_fields
 from dbmine.features.keys import comparable
+from dbmine.features.selection import NUMERIC
 from dbmine.features.table import Table
 from dbmine.functions.arguments import COLUMN, GROUP_BY, PREFIX, VALUE, Parameter, required, whole
 from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, in_code
@@ -23,9 +24,11 @@ Curve = Callable[..., Mapping[str, np.ndarray]]
 def _plan(curve: Curve, shape: Shape, arguments: Arguments) -> Plan:
     schema = arguments["tbl"]
     actual, score = schema.find(arguments["actual"], "actual"), schema.find_number(arguments["score"], "score")
+    spelled = {"true": "1", "false": "0"}.get(arguments["positive"]) if actual.kind in NUMERIC else None
+    spelled = spelled or arguments["positive"]
     keys, positive = (
         schema.find_all(arguments["group_by"], "group_by"),
-        cast(literal(arguments["positive"]), actual.type, lenient=True),
+        cast(literal(spelled), actual.type, lenient=True),
     )
     fields = {
         "is_positive": sql("coalesce($actual = $positive, false)", actual=comparable(actual), positive=positive),

@@ -9,6 +9,7 @@ from dbmine.compute.workers import Workers
 
 Array = np.ndarray
 _CELLS = 1 << 16
+_FLAT = 1e-9
 
 
 class Scatter(NamedTuple):
@@ -116,7 +117,7 @@ def _pairwise(values: Array, workers: Workers) -> tuple[Array, Array]:
 def whitening(found: Scatter) -> tuple[Array, Array]:
     """Lines that turn deviations into uncorrelated ones of variance 1, each nearest its feature, and their rank."""
     spreads = np.sqrt(found.covariances.diagonal())
-    scales = (spreads > 0) / np.maximum(spreads, 1e-300)
+    scales = 1 / np.where(spreads > 1e-300, spreads, np.maximum(abs(found.means), 1))
     variances, vectors = np.linalg.eigh(found.covariances * scales * scales[:, None])
-    is_kept = variances > 1e-11 * max(variances.max(), 1e-300)
-    return vectors[:, is_kept] / np.sqrt(variances[is_kept]) @ vectors[:, is_kept].T * scales, is_kept.sum()
+    # A direction with no variance keeps a little, so that a new row which strays along it stands out.
+    return vectors / np.sqrt(np.maximum(variances, _FLAT)) @ vectors.T * scales, (variances > _FLAT).sum()

@@ -25,8 +25,11 @@ def usual_range(values: Array, method: str) -> tuple[float, float, float]:
     """Where a score starts to count downwards and upwards, and its unit: the quartiles, or the mean twice."""
     if not len(values := known(values)):
         return np.nan, np.nan, np.nan
-    if method == "iqr":
-        lower, upper = np.quantile(values, [0.25, 0.75])
+    lower, upper = np.quantile(values, [0.25, 0.75]) if method == "iqr" else (0.0, 0.0)
+    if lower < upper:
         return lower, upper, upper - lower
     mean = typical(values, "mean")
-    return mean, mean, float(np.sqrt(((values - mean) ** 2).sum() / max(1, len(values) - 1)))
+    largest = max(abs(values - mean).max(), 1e-300)
+    deviation = largest * float(np.sqrt((((values - mean) / largest) ** 2).sum() / max(1, len(values) - 1)))
+    # Where most values are equal the quartiles meet, and every other value would be infinitely far out.
+    return (lower, upper, deviation) if method == "iqr" else (mean, mean, deviation)

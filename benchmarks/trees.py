@@ -155,10 +155,17 @@ SCORING = [
     )
 ]
 
+
+def with_dbmine(setup, connection):
+    from dbmine import register
+
+    setup(register(connection))
+
+
 CROSS_VALIDATION = [
     Workload(
         name,
-        setup,
+        partial(with_dbmine, setup),
         {
             "dbmine": in_sql(f"SELECT {target} AS y, prediction, probability FROM tree_cross_validate(t, '{target}')"),
             "one fit": in_sql(f"FROM tree_fit(t, '{target}')"),

@@ -6,7 +6,7 @@ Jaccard distances are Gower's, on nominal columns and on flags.
 
 import numpy as np
 
-from dbmine.compute.jit import helper
+from dbmine.compute.jit import helper, reordering_helper
 
 Array = np.ndarray
 Metric = tuple[int, float, float, Array]
@@ -41,21 +41,24 @@ def least_key(distances: Array, indexes: Array) -> int:
     return least
 
 
-@helper
+@reordering_helper
 def squares_to(point: Array, sign: float, columns: Array, start: int, out: Array) -> None:
     """Squared Euclidean distances from `sign` times the point."""
     count, axes = len(out), len(point)
     for place in range(count):
         out[place] = 0.0
-    for axis in range(0, axes - 1, 2):
-        one, other = columns[axis, start : start + count], columns[axis + 1, start : start + count]
-        first, second = sign * point[axis], sign * point[axis + 1]
+    for axis in range(0, axes - 3, 4):  # Four at a time, since memory is slower than arithmetic.
+        a, b, c, d = sign * point[axis], sign * point[axis + 1], sign * point[axis + 2], sign * point[axis + 3]
+        one, two = columns[axis, start : start + count], columns[axis + 1, start : start + count]
+        three, four = columns[axis + 2, start : start + count], columns[axis + 3, start : start + count]
         for place in range(count):
-            out[place] += (one[place] - first) ** 2 + (other[place] - second) ** 2
-    if axes % 2:
-        one, first = columns[axes - 1, start : start + count], sign * point[axes - 1]
+            out[place] += (
+                (one[place] - a) ** 2 + (two[place] - b) ** 2 + (three[place] - c) ** 2 + (four[place] - d) ** 2
+            )
+    for axis in range(axes - axes % 4, axes):
+        one, a = columns[axis, start : start + count], sign * point[axis]
         for place in range(count):
-            out[place] += (one[place] - first) ** 2
+            out[place] += (one[place] - a) ** 2
 
 
 @helper

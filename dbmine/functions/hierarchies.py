@@ -135,8 +135,8 @@ HIERARCHICAL = TableFunction(
     parameters=(
         ROWS,
         replace(K, required=False, help="The number of clusters. Optional with `height`."),
-        Parameter("height", FROM_ZERO, "Make every merge up to this height, in scaled units."),
         *_OPTIONS,
+        Parameter("height", FROM_ZERO, "Make every merge up to this height, in scaled units."),
     ),
     shapes=(CLUSTER,),
     plan=_plan_hierarchical,

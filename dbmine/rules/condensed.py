@@ -345,7 +345,7 @@ def search_condensed(
                 baskets, listed, width, min_count, traits, is_maximal, found, path, size, state, shared, stop
             )
         else:
-            index = index_by_item(baskets[0], baskets[1], end, np.int64(0))
+            index = index_by_item(baskets[0], baskets[1], width, np.int64(0))
             frames.append((baskets, index, listed[:, NAME].copy(), listed[:, SUPPORT].copy()))
             levels[depth + 1, 0], levels[depth + 1, 1] = width, size
     atomic_add(shared, state[_UNREPORTED])

@@ -93,10 +93,12 @@ def project(
 
 @kernel
 def index_by_item(offsets: Array, items: Array, width: int, skip: int) -> tuple[Array, Array]:
-    """For each item, the baskets in which `skip` or more come before it: holders[starts[item] : starts[item + 1]]."""
+    """For items below `width`, the baskets with `skip` or more before: holders[starts[item] : starts[item + 1]]."""
     starts = np.zeros(width + 2, np.int64)
     for basket in range(len(offsets) - 1):
         for place in range(offsets[basket] + skip, offsets[basket + 1]):
+            if items[np.uint64(place)] >= width:
+                break
             starts[items[np.uint64(place)] + 2] += 1
     for item in range(width):
         starts[item + 2] += starts[item + 1]
@@ -104,6 +106,8 @@ def index_by_item(offsets: Array, items: Array, width: int, skip: int) -> tuple[
     for basket in range(len(offsets) - 1):
         for place in range(offsets[basket] + skip, offsets[basket + 1]):
             item = items[np.uint64(place)]
+            if item >= width:
+                break
             holders[np.uint64(starts[item + 1])] = basket
             starts[item + 1] += 1
     return starts, holders

@@ -3,27 +3,12 @@
 import threading
 import weakref
 from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import duckdb
-from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from dbmine.engine import jobs, macros, planner, udfs
-from dbmine.functions.catalog import FUNCTIONS, TABLE_FUNCTIONS
-from dbmine.functions.declaration import ModelFunction
-
-
-class _Udf(NamedTuple):
-    name: str
-    function: Callable[..., Any]
-    parameters: list[str] | None
-    returns: str
-    options: dict[str, Any]
-
-
-_STATEFUL: dict[str, Any] = {"side_effects": True, "null_handling": FunctionNullHandling.SPECIAL}
-_BATCHED: dict[str, Any] = {**_STATEFUL, "type": PythonUDFType.ARROW}
+from dbmine.engine import jobs, macros
+from dbmine.engine.listing import STATEFUL, Udf, all_udfs
 
 # DuckDB calls a UDF after the connection that registered it has let go of it, so every callable lives for good.
 _database_tokens: list[Callable[[], int]] = []
@@ -31,31 +16,7 @@ _registering = threading.Lock()
 _owners: "weakref.WeakKeyDictionary[duckdb.DuckDBPyConnection, jobs.Owner]" = weakref.WeakKeyDictionary()
 
 
-@cache
-def _udfs() -> list[_Udf]:
-    listed = [
-        _Udf("bind", planner.bind, ["VARCHAR", "VARCHAR"], "VARCHAR", {}),
-        _Udf("note_types", planner.note_types, ["VARCHAR[]"], "VARCHAR", {}),
-        _Udf("plan", planner.plan, ["VARCHAR", "VARCHAR"], "VARCHAR", {}),
-        _Udf("open", udfs.open_job, ["VARCHAR", *["UBIGINT"] * 3, "BIGINT", "UBIGINT[]"], "BIGINT", _STATEFUL),
-        _Udf("feed", udfs.feed, None, "BOOLEAN", _BATCHED),
-        _Udf("spell", udfs.spell, None, "VARCHAR", {"type": PythonUDFType.ARROW}),
-        _Udf("start", udfs.start, ["BIGINT", "BIGINT[]"], udfs.STATUS, _STATEFUL),
-        _Udf("wait", udfs.wait, ["BIGINT"], udfs.STATUS, _STATEFUL),
-    ]
-    shapes = {shape.name: shape for function in TABLE_FUNCTIONS.values() for shape in function.shapes}
-    for name, shape in shapes.items():
-        fields = "".join(f'"{field}" {sql_type}, ' for field, sql_type in shape.fields.items())
-        returns = f"STRUCT({fields}error VARCHAR)" + ("" if shape.extends_rows else "[]")
-        listed.append(_Udf(f"read_{name}", udfs.reader(shape), None, returns, _BATCHED))
-    for function in FUNCTIONS:
-        if isinstance(function, ModelFunction):
-            answer = "STRUCT(text VARCHAR, error VARCHAR)"
-            listed.append(_Udf(function.name, udfs.describer(function), ["VARCHAR[]"], answer, {}))
-    return listed
-
-
-def _create(connection: duckdb.DuckDBPyConnection, udf: _Udf) -> None:
+def _create(connection: duckdb.DuckDBPyConnection, udf: Udf) -> None:
     name, types = f"dbmine_{udf.name}", cast(Any, udf.parameters)
     try:
         connection.create_function(name, udf.function, types, udf.returns, **udf.options)
@@ -80,7 +41,7 @@ def register(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection
         if not connection.execute(known).fetchall():
             token = _constant(len(_database_tokens))
             _database_tokens.append(token)
-            for udf in [*_udfs(), _Udf("database", token, [], "UBIGINT", _STATEFUL)]:
+            for udf in [*all_udfs(), Udf("database", token, [], "UBIGINT", STATEFUL)]:
                 _create(connection, udf)
     add_macros(connection)
     return connection

@@ -125,6 +125,12 @@ def drop(handle: int) -> None:
         job.workers.cancel()
 
 
+def abandon(owner: Owner) -> None:
+    for handle, job in _jobs.copy().items():
+        if job.owner == owner:
+            drop(handle)
+
+
 def release(owner: Owner) -> None:
     """A connection has gone. Its jobs follow once nothing reads them."""
     left = [job for job in _jobs.copy().values() if job.owner == owner and not job.orphaned]

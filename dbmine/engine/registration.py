@@ -59,3 +59,8 @@ def add_macros(connection: duckdb.DuckDBPyConnection) -> None:
 def release(connection: duckdb.DuckDBPyConnection) -> None:
     """Free what a closed connection's last query left behind."""
     jobs.release(_owners[connection])
+
+
+def abandon(connection: duckdb.DuckDBPyConnection) -> None:
+    """Stop and free a connection's fits at once. For a caller who knows that nothing will read their results."""
+    jobs.abandon(_owners[connection])

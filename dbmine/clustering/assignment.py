@@ -176,23 +176,20 @@ def assign(
 def move_centres(
     sums: Array, units: Array, unit: float, shrink: float, centres: Array, drift: Array, despite_empty: bool
 ) -> float:
-    """Move the centres to their means, from each block's sums, and total the squared moves.
+    """Move the centres to their means, from int64[k + 1, 2 * axes + 1] `sums`, and total the squared moves.
 
     If a cluster is empty it moves none and returns -1, unless told to go on.
     """
     axes, k = centres.shape
-    moves, totals = np.zeros(k), np.zeros((k, 2 * axes + 1), np.int64)
+    moves = np.zeros(k)
     for centre in range(k):
-        for block in range(len(sums)):
-            for field in range(2 * axes + 1):
-                totals[centre, field] += sums[block, centre, field]
-        if totals[centre, 2 * axes] == 0 and not despite_empty:
+        if sums[centre, 2 * axes] == 0 and not despite_empty:
             return -1.0
     total = largest = runner_up = 0.0
     for centre in range(k):
-        square, size = 0.0, totals[centre, 2 * axes]
+        square, size = 0.0, sums[centre, 2 * axes]
         for axis in range(axes if size else 0):
-            mean = (totals[centre, axis] + totals[centre, axes + axis] / unit) / size / units[axis]
+            mean = (sums[centre, axis] + sums[centre, axes + axis] / unit) / size / units[axis]
             square += (mean - centres[axis, centre]) ** 2
             centres[axis, centre] = mean
         total += square

@@ -7,11 +7,19 @@ import numpy as np
 
 from dbmine.clustering.lloyd import UNWEIGHTED, Lloyd
 from dbmine.clustering.refinement import Refinement, refine
-from dbmine.clustering.seeding import cheapest_merge, choose_rows, even_sample, importance_sample
+from dbmine.clustering.seeding import (
+    cheapest_merge,
+    choose_rows,
+    even_sample,
+    forget_hashes,
+    hash_rows,
+    importance_sample,
+)
 from dbmine.compute.workers import Workers
 from dbmine.distances.ordering import row_hashes
 from dbmine.errors import MiningError, too_few_rows
 from dbmine.features import statistics
+from dbmine.passes.blocks import VALUES, Block, Blocks, LowestDistinct, joined
 
 Array = np.ndarray
 
@@ -35,9 +43,9 @@ class Clusters(NamedTuple):
     centres: Array
     """By falling size, then by value."""
     sizes: Array
-    labels: Array
-    """From 1."""
-    squares: Array
+    numbers: Array
+    """From 1, for the labels that the blocks now hold beside their squares."""
+    sse: float
     iterations: int
     converged: bool
 
@@ -51,53 +59,60 @@ class _Attempt(NamedTuple):
         return other if other.sse < self.sse * (1 - 1e-7) else self  # A tie must not hang on rounding.
 
 
-def cluster(points: Array, extents: Array, settings: Settings, refinement: Refinement, workers: Workers) -> Clusters:
-    k = possible_k(points, extents, settings, workers)
+def cluster(blocks: Blocks, extents: Array, settings: Settings, refinement: Refinement) -> Clusters:
+    k, workers = possible_k(blocks, extents, settings), blocks.workers
     max_iter, tolerance = settings.max_iter or _ITERATION_LIMIT, 0.0
     if settings.tol:
-        tolerance = settings.tol * float(statistics.variances(points, workers).mean())
+        tolerance = settings.tol * float(statistics.variances(blocks, workers).mean())
 
     def settle(start: Array) -> Lloyd:
-        return Lloyd(points, UNWEIGHTED, extents, start, workers).run(max_iter, tolerance)
+        fit = Lloyd(blocks, UNWEIGHTED, extents, start, workers)
+        workers.doing = fit.progress
+        return fit.run(max_iter, tolerance)
 
-    places: Array | slice = slice(None)
+    workers.doing = lambda: "choosing a start"
     if not isinstance(settings.init, str):
         fit = settle(settings.init[:k])
-    elif len(points) <= _sample_size(k):
+    elif len(blocks) <= _sample_size(k):
+        points = blocks.fold(joined, _points)
         order = np.argsort(row_hashes(points, extents, workers))
         ones, random = np.ones(len(points), np.int64), np.random.default_rng(settings.seed)
-        points, places = points[order], np.argsort(order)
-        fit = _best_restart(points, ones, extents, k, settings, random, (max_iter, tolerance), workers)
+        best = _best_restart(points[order], ones, extents, k, settings, random, (max_iter, tolerance), workers)
+        fit = Lloyd(blocks, UNWEIGHTED, extents, best.centres, workers).run(0)
+        fit.iterations, fit.converged = best.iterations, best.converged
     else:
-        fit = settle(_start_from_sample(points, extents, k, settings, workers))
+        fit = settle(_start_from_sample(blocks, extents, k, settings))
     if any(refinement):
-        fit = refine(fit, points, refinement, settle)
+        fit = refine(fit, refinement, settle)
     if not fit.converged and settings.max_iter is None:
         raise MiningError(f"it has not converged in {max_iter:,} iterations. Set max_iter or tol to stop there.")
 
     centres, sizes = fit.centres, fit.sizes
     ranking = np.lexsort((*centres.T[::-1], -sizes))
     numbers = (np.argsort(ranking) + 1).astype(np.int32)
-    labels, squares = numbers[fit.labels[places]], fit.squares()[places]
-    return Clusters(centres[ranking], sizes[ranking], labels, squares, fit.iterations, fit.converged)
+    return Clusters(centres[ranking], sizes[ranking], numbers, fit.measure(), fit.iterations, fit.converged)
 
 
-def possible_k(points: Array, extents: Array, settings: Settings, workers: Workers) -> int:
-    k = _distinct_rows(points, extents, settings.k, workers)
+def possible_k(blocks: Blocks, extents: Array, settings: Settings) -> int:
+    k = len(blocks.fold(LowestDistinct(settings.k), _some_hashes, extents, settings.k))
     if k < settings.k and not settings.allow_fewer:
         raise too_few_rows(settings.k, k)
     return k
+
+
+def _points(block: Block, _: Workers) -> Array:
+    return block[VALUES]
 
 
 def _sample_size(k: int) -> int:
     return max(8192, 128 * k)
 
 
-def _distinct_rows(points: Array, extents: Array, most: int, workers: Workers) -> int:
-    """Counts no further than `most`, which the first rows nearly always reach."""
-    if len(set(row_hashes(points[: 2 * most + 16], extents, workers).tolist())) >= most:
-        return most
-    return min(most, len(np.unique(row_hashes(points, extents, workers))))
+def _some_hashes(block: Block, workers: Workers, extents: Array, most: int) -> Array:
+    """Up to `most` distinct ones, which the first rows nearly always reach."""
+    points = block[VALUES]
+    found = np.unique(row_hashes(points[: 2 * most + 16], extents, workers))
+    return (found if len(found) >= most else np.unique(row_hashes(points, extents, workers)))[:most]
 
 
 def _draws(random: np.random.Generator, restarts: int, k: int) -> Array:
@@ -148,17 +163,18 @@ def _best_restart(
     return best.fit
 
 
-def _start_from_sample(points: Array, extents: Array, k: int, settings: Settings, workers: Workers) -> Array:
+def _start_from_sample(blocks: Blocks, extents: Array, k: int, settings: Settings) -> Array:
     """The best restart on a weighted sample. Only the start comes from it: Lloyd then runs on every row."""
-    random, size = np.random.default_rng(settings.seed), _sample_size(k)
-    hashes = row_hashes(points, extents, workers)
-    even = points[even_sample(hashes, size // 2, random.random())]
+    random, size, workers = np.random.default_rng(settings.seed), _sample_size(k), blocks.workers
+    workers.memory.require(64 * size * blocks.shape[1], "lower k, or give the centres as init")
+    top = hash_rows(blocks, extents)
+    even = even_sample(blocks, top, size // 2, random.random())
     ones, draws = np.ones(len(even), np.int64), _draws(random, 1, k)[0]
     rows = choose_rows(np.array(even.T, order="C"), ones, np.full(len(even), np.inf), draws, True, workers.stop)
     workers.checkpoint()
-    squares = Lloyd(points, UNWEIGHTED, extents, even[rows], workers).run(0).squares()
-    rows, weights = importance_sample(hashes, squares, size, random.random())
-    stopping = (_SAMPLE_ITERATIONS, 0.0)
-    start = _best_restart(points[rows], weights, extents, k, settings, random, stopping, workers).centres
+    sse = Lloyd(blocks, UNWEIGHTED, extents, even[rows], workers).run(0).measure()
+    points, weights = importance_sample(blocks, top, sse / len(blocks), size, random.random())
+    forget_hashes(blocks)
+    start = _best_restart(points, weights, extents, k, settings, random, (_SAMPLE_ITERATIONS, 0.0), workers).centres
     # If the sample had too few distinct rows, the repeated centres come out empty and are moved.
-    return np.resize(start, (k, points.shape[1]))
+    return np.resize(start, (k, blocks.shape[1]))

@@ -1,53 +1,72 @@
-"""Lloyd's algorithm from given centres."""
+"""Lloyd's algorithm from given centres. The blocks keep each row's label, and give back how the sums changed."""
 
 import math
-from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from dbmine.clustering.assignment import assign, move_centres, squared_distances
 from dbmine.compute.workers import Workers
 from dbmine.features.statistics import fixed_point_unit
+from dbmine.passes.blocks import VALUES, Block, Blocks, Matrix, added
 
 Array = np.ndarray
 UNWEIGHTED = np.zeros(0, np.int64)
+LABELS, SQUARES = "labels", "squares"
+_DUE = "due"
+
+
+class _State(NamedTuple):
+    """What `assign` takes between the points and the labels."""
+
+    weights: Array
+    centres: Array
+    shrink: float
+    units: Array
+    unit: float
+    drift: Array
+
+
+class _Farthest(NamedTuple):
+    """Of two, the lesser is the farther row, or else the smaller."""
+
+    nearness: float
+    point: list[float]
+    block: tuple[int, ...]
 
 
 class Lloyd:
     def __init__(
-        self, points: Array, weights: Array, extents: Array, start: Array, workers: Workers, *, threaded: bool = True
+        self, points: Matrix, weights: Array, extents: Array, start: Array, workers: Workers, *, threaded: bool = True
     ) -> None:
-        """`points` lie between 0 and `extents`. `weights` are whole numbers."""
+        """`points` lie between 0 and `extents`. `weights` are whole numbers, for an array."""
         (rows, axes), k = points.shape, len(start)
-        self._points, self._workers = points, workers
-        self._centres = np.array(start.T, order="C")
-        self.iterations = 0
-        self.converged = False
-        self.labels = np.full(rows, k, np.uint32)
-        self._due = np.zeros(rows, np.float32)
-        self._drift = np.zeros(k + 1)
-
-        # Each block keeps sums of its own, so there are few blocks however much work there is.
-        pieces = min(len(workers.blocks(rows, axes * (1 + k // 16))), 4 * workers.threads) if threaded else 1
-        self._blocks = list(pairwise(rows * piece // pieces for piece in range(pieces + 1)))
-        self._sums = np.zeros((pieces, k + 1, 2 * axes + 1), np.int64)
+        self.blocks, self._threaded = Blocks.of(points, workers), threaded
+        self.iterations, self.converged, self._moved = 0, False, rows
+        self._is_fresh, self._all_due = True, True
+        self._sums = np.zeros((k + 1, 2 * axes + 1), np.int64)
         unit = fixed_point_unit(int(weights.sum()) or rows)
         # Powers of two, so that scaling by them rounds nothing.
         units = np.ldexp(unit, -np.frexp(np.maximum(extents, 1e-200))[1])
         shrink = math.ldexp(1, -math.frexp(extents.max())[1])
-        self._assign = partial(
-            assign, points, weights, self._centres, shrink, units, unit, self._drift, self.labels, self._due
-        )
-        self._move = partial(move_centres, self._sums, units, unit, shrink, self._centres, self._drift)
+        self._state = _State(weights, np.array(start.T, order="C"), shrink, units, unit, np.zeros(k + 1))
 
     @property
     def centres(self) -> Array:
-        return self._centres.T.copy()
+        return self._state.centres.T.copy()
 
     @property
     def sizes(self) -> Array:
-        return self._sums[:, :-1, -1].sum(axis=0)
+        return self._sums[:-1, -1].copy()
+
+    @property
+    def labels(self) -> Array:
+        """Of an array."""
+        return self.blocks.here[0][LABELS]
+
+    def progress(self) -> str:
+        return f"iteration {self.iterations:,}, {self._moved:,} rows changed cluster"
 
     def run(self, max_iter: int, tolerance: float = 0.0) -> "Lloyd":
         """Until no row moves, or the centres' squared moves total no more than a tolerance above 0."""
@@ -71,24 +90,92 @@ class Lloyd:
         return self.centres
 
     def label(self) -> int:
-        stop, blocks = self._workers.stop, self._blocks
-        return sum(self._workers.map(lambda i: self._assign(self._sums[i], *blocks[i], stop), range(len(blocks))))
+        given = self._state, self._is_fresh, self._all_due, self._threaded
+        self._moved, change = self.blocks.update(added, _label, *given)
+        self._sums += change
+        self._is_fresh = self._all_due = False
+        return self._moved
+
+    def measure(self) -> float:
+        """Give the blocks each row's squared distance to its centre, and total those."""
+        return self.blocks.update(added, _measure, self.centres, self._threaded)
 
     def squares(self) -> Array:
-        """Each row's squared distance to its centre."""
-        points, centres, squares = self._points, self.centres, np.empty(len(self._points))
-        self._workers.map(lambda block: squared_distances(points, self.labels, centres, squares, *block), self._blocks)
-        return squares
+        """Of an array."""
+        self.measure()
+        return self.blocks.here[0][SQUARES]
+
+    def _move(self, despite_empty: bool) -> float:
+        _, centres, shrink, units, unit, drift = self._state
+        return move_centres(self._sums, units, unit, shrink, centres, drift, despite_empty)
 
     def _fill_empty(self) -> None:
         """Give each empty cluster the row farthest from its centre, the smallest of several, and move the centres."""
-        squares = self.squares()
+        self.measure()
         for centre in np.flatnonzero(self.sizes == 0):
-            self._workers.checkpoint()
-            farthest = np.flatnonzero(squares == squares.max())
-            row = int(farthest[np.lexsort(self._points[farthest].T[::-1])[0]])
-            self._centres[:, centre], self._due[row] = self._points[row], 0
-            self._assign(self._sums[0], row, row + 1, self._workers.stop)
-            squares[farthest[(self._points[farthest] == self._points[row]).all(axis=1)]] = -1
+            self.blocks.workers.checkpoint()
+            farthest = self.blocks.fold(min, _farthest)
+            self._state.centres[:, centre] = farthest.point
+            self._sums += self.blocks.update(added, _relabel_one, self._state, farthest)
         self._move(True)
-        self._due[:] = self._drift[:] = 0
+        self._state.drift[:], self._all_due = 0, True
+
+
+def _no_change(state: _State) -> Array:
+    axes, k = state.centres.shape
+    return np.zeros((k + 1, 2 * axes + 1), np.int64)
+
+
+def _label(
+    block: Block, workers: Workers, state: _State, is_fresh: bool, all_due: bool, threaded: bool
+) -> tuple[int, Array]:
+    points, (axes, k) = block[VALUES], state.centres.shape
+    rows = len(points)
+    labels = np.full(rows, k, np.uint32) if is_fresh else block.own(LABELS)
+    due = np.zeros(rows, np.float32) if all_due else block.own(_DUE)
+
+    def label(bounds: tuple[int, int]) -> tuple[int, Array]:
+        sums = _no_change(state)
+        return assign(points, *state, labels, due, sums, *bounds, workers.stop), sums
+
+    # Each piece has sums of its own, so there are few however much work there is.
+    pieces = min(len(workers.blocks(rows, axes * (1 + k // 16))), 4 * workers.threads) if threaded else 1
+    if pieces == 1:
+        moved, sums = label((0, rows))
+        workers.checkpoint()
+    else:
+        moved, sums = added(workers.map(label, list(pairwise(rows * piece // pieces for piece in range(pieces + 1)))))
+    if moved or is_fresh:
+        block[LABELS] = labels
+    block[_DUE] = due
+    return moved, sums
+
+
+def _measure(block: Block, workers: Workers, centres: Array, threaded: bool) -> float:
+    points, labels = block[VALUES], block[LABELS]
+    squares, pieces = np.empty(len(points)), workers.blocks(*points.shape) if threaded else [(0, len(points))]
+    workers.map(lambda rows: squared_distances(points, labels, centres, squares, *rows), pieces)
+    block[SQUARES] = squares
+    return float(squares.sum())
+
+
+def _farthest(block: Block, _: Workers) -> _Farthest:
+    if not len(squares := block[SQUARES]):
+        return _Farthest(np.inf, [], block.number)
+    points = block[VALUES][squares == squares.max()]
+    return _Farthest(-squares.max(), points[np.lexsort(points.T[::-1])[0]].tolist(), block.number)
+
+
+def _relabel_one(block: Block, workers: Workers, state: _State, farthest: _Farthest) -> Array:
+    """One row moves to the centre that is now on it, and it and its equals are out of the running."""
+    points, squares, sums = block[VALUES], block.own(SQUARES), _no_change(state)
+    rows = np.flatnonzero(squares == -farthest.nearness)
+    rows = rows[(points[rows] == farthest.point).all(axis=1)]
+    if len(rows):
+        squares[rows] = -1
+        block[SQUARES] = squares
+    if block.number == farthest.block:
+        labels, due = block.own(LABELS), np.zeros(len(points), np.float32)
+        assign(points, *state, labels, due, sums, int(rows[0]), int(rows[0]) + 1, workers.stop)
+        block[LABELS] = labels
+    return sums

@@ -6,13 +6,13 @@ of its covariance's Cholesky factor (its root), and the log of its weight times 
 """
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from dbmine.compute.jit import helper, kernel, reordering_helper
 from dbmine.compute.workers import Workers
+from dbmine.passes.blocks import VALUES, Block, Blocks, added
 
 Array = np.ndarray
 Components = tuple[Array, Array, Array]
@@ -45,33 +45,37 @@ def parameter_count(covariance: str, k: int, axes: int) -> int:
     return k - 1 + k * axes + {"full": k * triangle, "diag": k * axes, "tied": triangle, "spherical": k}[covariance]
 
 
-def fit_mixture(
-    points: Array, start: Array, covariance: str, floors: Array, max_iter: int, tol: float | None, workers: Workers
-) -> Fit:
+def fit_mixture(blocks: Blocks, start: Array, covariance: str, floors: Array, max_iter: int, tol: float | None) -> Fit:
     """From the rows nearest to each starting centre. An axis whose floor is 0 is constant.
 
     Without `tol` a small fit goes on past the default while each gain is under half the last, as those steps are few.
     """
-    (rows, axes), k, kind, is_active = points.shape, len(start), COVARIANCES.index(covariance), floors > 0
-    pieces = min(1 + rows * k * axes * axes // _BLOCK_WORK, 64, max(1, 2**24 // (k * axes * axes)))
-    blocks = list(pairwise(rows * piece // pieces for piece in range(pieces + 1)))
-    sharp = 1e3 / math.sqrt(floors[is_active].min(initial=1.0))
+    (rows, axes), k, kind, is_active = blocks.shape, len(start), COVARIANCES.index(covariance), floors > 0
+    sharp, is_small = 1e3 / math.sqrt(floors[is_active].min(initial=1.0)), _pieces(rows, k, axes) == 1
     components = start.copy(), np.tile(np.eye(axes) * sharp, (k, 1, 1)), np.zeros(k)
-    likelihood, gain, iteration, is_diagonal = -np.inf, np.inf, 0, kind in (_DIAGONAL, _SPHERICAL)
-
-    def expect(block: tuple[int, int]) -> tuple[Array, float]:
-        return _expect(points[slice(*block)], components, is_diagonal, workers.stop)
-
+    likelihood, gain, iteration = -np.inf, np.inf, 0
+    blocks.workers.doing = lambda: f"EM iteration {iteration:,}" + f", log-likelihood gain {gain:.2g}" * (iteration > 1)
     while True:
-        sums, totals = zip(*workers.map(expect, blocks), strict=True)
-        weights, covariances = _maximise(sum(sums[1:], sums[0]), components[0], kind, floors)
+        sums, total = blocks.fold(added, _expect_block, components, kind in (_DIAGONAL, _SPHERICAL))
+        weights, covariances = _maximise(sums, components[0], kind, floors)
         components = components[0], *_factor(weights, covariances, np.where(is_active, floors, 1.0), is_active)
-        previous, gain = gain, abs(sum(totals) / rows - likelihood)
-        likelihood = sum(totals) / rows if iteration else -np.inf
+        previous, gain = gain, abs(total / rows - likelihood)
+        likelihood = total / rows if iteration else -np.inf
         converged = gain <= (_DEFAULT_TOLERANCE if tol is None else tol)
-        if (converged and not (tol is None and pieces == 1 and 1e-13 < gain < previous / 2)) or iteration == max_iter:
+        if (converged and not (tol is None and is_small and 1e-13 < gain < previous / 2)) or iteration == max_iter:
             return Fit(Mixture(weights, components[0], covariances), iteration, converged)
         iteration += 1
+
+
+def _pieces(rows: int, k: int, axes: int) -> int:
+    return min(1 + rows * k * axes * axes // _BLOCK_WORK, 64, max(1, 2**24 // (k * axes * axes)))
+
+
+def _expect_block(block: Block, workers: Workers, components: Components, is_diagonal: bool) -> tuple[Array, float]:
+    points = block[VALUES]
+    pieces = _pieces(len(points), *components[0].shape)
+    parts = [points[len(points) * piece // pieces : len(points) * (piece + 1) // pieces] for piece in range(pieces)]
+    return added(workers.map(lambda part: _expect(part, components, is_diagonal, workers.stop), parts))
 
 
 def chances_of(points: Array, components: Components, workers: Workers) -> tuple[Array, Array, Array]:

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbmine.clustering.lloyd import Lloyd
+from dbmine.clustering.lloyd import LABELS, Lloyd
 from dbmine.compute.jit import kernel
+from dbmine.compute.workers import Workers
 from dbmine.distances.metric import TOLERANCE, tie_key
+from dbmine.passes.blocks import VALUES, Block, added
 
 Array = np.ndarray
 
@@ -18,9 +20,9 @@ class Refinement(NamedTuple):
     min_size: int | None = None
 
 
-def refine(fit: Lloyd, points: Array, wanted: Refinement, settle: Callable[[Array], Lloyd]) -> Lloyd:
+def refine(fit: Lloyd, wanted: Refinement, settle: Callable[[Array], Lloyd]) -> Lloyd:
     """Lloyd's algorithm runs after each change. Splitting comes first, so the other two hold at the end."""
-    while wanted.split_sse and (centres := _split(fit, points, wanted.split_sse)) is not None:
+    while wanted.split_sse and (centres := _split(fit, wanted.split_sse)) is not None:
         fit = settle(centres)
     while len(fit.sizes) > 1:
         order = np.lexsort(fit.centres.T[::-1])
@@ -36,22 +38,26 @@ def refine(fit: Lloyd, points: Array, wanted: Refinement, settle: Callable[[Arra
     return fit
 
 
-def _split(fit: Lloyd, points: Array, most: float) -> Array | None:
+def _split(fit: Lloyd, most: float) -> Array | None:
     """The centres, with each loose cluster cut in two across its widest feature."""
-    centres, labels, k = fit.centres, fit.labels.astype(np.intp), len(fit.sizes)
-    squares = np.column_stack(
-        [np.bincount(labels, (own - centre[labels]) ** 2, k) for own, centre in zip(points.T, centres.T, strict=True)]
-    )
+    centres, k = fit.centres, len(fit.sizes)
+    squares = fit.blocks.fold(added, _squares_by_axis, centres)
     sse = squares.sum(axis=1)
     widest = np.round(squares / np.maximum(sse, 1e-300)[:, None], 9).argmax(axis=1)
-    border = centres[np.arange(k), widest] * (1 + TOLERANCE)
-    halves = 2 * labels + (
-        (points[np.arange(len(points)), widest[labels]] > border[labels]) & (sse > most * (1 + TOLERANCE))[labels]
-    )
-    sizes = np.bincount(halves)
-    if np.count_nonzero(sizes) <= k:
-        return None
-    return np.column_stack([np.bincount(halves, own) for own in points.T])[sizes > 0] / sizes[sizes > 0, None]
+    borders = np.where(sse > most * (1 + TOLERANCE), centres[np.arange(k), widest] * (1 + TOLERANCE), np.inf)
+    sums, sizes = fit.blocks.fold(added, _halves, widest, borders)
+    return sums[sizes > 0] / sizes[sizes > 0, None] if np.count_nonzero(sizes) > k else None
+
+
+def _squares_by_axis(block: Block, _: Workers, centres: Array) -> Array:
+    labels, axes = block[LABELS].astype(np.intp), zip(block[VALUES].T, centres.T, strict=True)
+    return np.column_stack([np.bincount(labels, (own - centre[labels]) ** 2, len(centres)) for own, centre in axes])
+
+
+def _halves(block: Block, _: Workers, widest: Array, borders: Array) -> tuple[Array, Array]:
+    points, labels, count = block[VALUES], block[LABELS].astype(np.intp), 2 * len(widest)
+    halves = 2 * labels + (points[np.arange(len(points)), widest[labels]] > borders[labels])
+    return np.column_stack([np.bincount(halves, own, count) for own in points.T]), np.bincount(halves, None, count)
 
 
 @kernel

@@ -7,44 +7,121 @@ import math
 
 import numpy as np
 
+from dbmine.clustering.lloyd import SQUARES
 from dbmine.compute.jit import helper, kernel
+from dbmine.compute.workers import Workers
+from dbmine.distances.ordering import row_hashes
+from dbmine.passes.blocks import VALUES, Block, Blocks, added, joined
 
 Array = np.ndarray
 _STRIP = 256
 _BUCKETS = 1 << 17
+_PARTS, _LEVELS = 16, 7
+_FEW = 12  # Rows left for each one that is wanted.
 
 
-def even_sample(hashes: Array, size: int, offset: float) -> Array:
-    """Rows at evenly spaced ranks."""
-    return _rows_at(hashes, np.zeros(0), 1.0, size, offset)[0]
+def hash_rows(blocks: Blocks, extents: Array) -> float:
+    """Before sampling. Gives the largest hash."""
+    return blocks.update(max, _hash_block, extents)
 
 
-def importance_sample(hashes: Array, squares: Array, size: int, offset: float) -> tuple[Array, Array]:
-    """About `size` rows that stand for all of them, and their whole weights.
+def forget_hashes(blocks: Blocks) -> None:
+    blocks.update(added, _forget)
 
-    Half the chance goes by `squares`, the distances to a rough solution, so that a small far cluster is not missed.
+
+def even_sample(blocks: Blocks, top: float, size: int, offset: float) -> Array:
+    """The points at evenly spaced ranks."""
+    points, _, places, _, _ = _rows_at(blocks, top, 0.0, size, offset)
+    return points[places]
+
+
+def importance_sample(blocks: Blocks, top: float, mean_square: float, size: int, offset: float) -> tuple[Array, Array]:
+    """About `size` points that stand for all of them, and their whole weights.
+
+    Half the chance goes by the blocks' squares, the distances to a rough solution, so that a small far cluster is not
+    missed.
     """
-    fraction, exponent = math.frexp(squares.mean() or 1.0)
+    fraction, exponent = math.frexp(mean_square or 1.0)
     typical = math.ldexp(round(fraction, 2), exponent)  # Its last digits depend on the rows' order.
-    rows, step = _rows_at(hashes, squares, typical, size, offset)
-    firsts = np.flatnonzero(np.diff(rows, prepend=-1))
-    rows, times = rows[firsts], np.diff(firsts, append=size)
-    return rows, np.maximum(1, np.rint(times * step / _chances(squares, typical, rows))).astype(np.int64)
+    points, chances, places, copies, step = _rows_at(blocks, top, typical, size, offset)
+    firsts = np.flatnonzero((np.diff(places, prepend=-1) != 0) | (np.diff(copies, prepend=-1) != 0))
+    places, times = places[firsts], np.diff(firsts, append=size)
+    return points[places], np.maximum(1, np.rint(times * step / chances[places])).astype(np.int64)
 
 
-def _rows_at(hashes: Array, squares: Array, typical: float, size: int, offset: float) -> tuple[Array, float]:
-    """Lay the rows' chances end to end by rank, and take the row at each step. Only buckets that are hit get sorted."""
-    scale = (_BUCKETS - 1) / (hashes.max() or 1.0)
-    totals = _bucket_totals(hashes, scale, squares, typical)
-    ends = np.cumsum(totals)
-    step = ends[-1] / size
-    marks = np.minimum(((np.arange(size) + offset) * step).astype(np.int64), ends[-1] - 1)
-    buckets, hit = np.searchsorted(ends, marks, side="right"), np.zeros(_BUCKETS, bool)
-    hit[buckets] = True
-    rows = _rows_in(hashes, scale, hit)
-    rows = rows[np.argsort(hashes[rows])]
-    skipped = np.cumsum(totals * ~hit)[buckets]
-    return rows[np.searchsorted(np.cumsum(_chances(squares, typical, rows)), marks - skipped, side="right")], step
+def _rows_at(
+    blocks: Blocks, top: float, typical: float, size: int, offset: float
+) -> tuple[Array, Array, Array, Array, float]:
+    """Lay the rows' chances end to end by rank, and take the row at each step.
+
+    Rows are tallied in buckets of their hashes. Those that are hit are divided again, until few rows are left to sort.
+    Gives distinct points, their chances, each step's point and which copy of it, and the step.
+    """
+    scale = (_BUCKETS - 1) / (top or 1.0)
+    totals = blocks.fold(added, _tally_all, scale, typical)
+    total = int(totals.sum())
+    marks = np.minimum(((np.arange(size) + offset) * (total / size)).astype(np.int64), total - 1)
+    for level in range(1, _LEVELS + 1):
+        buckets, hit = np.searchsorted(np.cumsum(totals), marks, side="right"), np.zeros(len(totals), bool)
+        hit[buckets] = True
+        marks -= np.cumsum(totals * ~hit)[buckets]
+        if level == _LEVELS or totals[hit].sum() <= _FEW * size * total / len(blocks):
+            break
+        totals = blocks.update(added, _tally_hit, np.packbits(hit), scale * _PARTS**level, typical)
+    _, points, chances, counts = blocks.update(_by_hash, _gather_hit, np.packbits(hit), scale * _PARTS**level, typical)
+    ends = np.cumsum(chances * counts)
+    places = np.searchsorted(ends, marks, side="right")
+    return points, chances, places, (ends[places] - 1 - marks) // chances[places], total / size
+
+
+def _hash_block(block: Block, workers: Workers, extents: Array) -> float:
+    block["hashes"] = hashes = row_hashes(block[VALUES], extents, workers)
+    return hashes.max(initial=0.0)
+
+
+def _forget(block: Block, _: Workers) -> None:
+    block.drop("hashes", SQUARES)
+
+
+def _squares(block: Block, typical: float) -> Array:
+    return block[SQUARES] if typical else np.zeros(0)
+
+
+def _tally_all(block: Block, _: Workers, scale: float, typical: float) -> Array:
+    return _bucket_totals(block["hashes"], scale, _squares(block, typical), typical)
+
+
+def _hit_rows(block: Block, hashes: Array, packed: Array, scale: float) -> tuple[Array, Array]:
+    """The rows still in the running, and their buckets among the hit ones' parts. `scale` is that of the parts."""
+    hit = np.unpackbits(packed).view(bool)
+    if "running" in block:
+        rows, buckets = block.pop("running")
+        is_hit = hit[buckets]
+        rows, buckets = rows[is_hit], buckets[is_hit]
+    else:
+        rows = _rows_in(hashes, scale / _PARTS, hit)
+        buckets = (hashes[rows] * (scale / _PARTS)).astype(np.int64)
+    return rows, (np.cumsum(hit) - 1)[buckets] * _PARTS + (hashes[rows] * scale).astype(np.int64) % _PARTS
+
+
+def _tally_hit(block: Block, _: Workers, hit: Array, scale: float, typical: float) -> Array:
+    rows, buckets = _hit_rows(block, block["hashes"], hit, scale)
+    block["running"] = np.array([rows, buckets], np.int32)
+    chances = _chances(_squares(block, typical), typical, rows.astype(np.int64))
+    return np.bincount(buckets, chances, int(np.bitwise_count(hit).sum()) * _PARTS).astype(np.int64)
+
+
+def _gather_hit(block: Block, _: Workers, hit: Array, scale: float, typical: float) -> tuple[Array, ...]:
+    hashes = block["hashes"]
+    rows = _hit_rows(block, hashes, hit, scale)[0].astype(np.int64)
+    own, firsts, counts = np.unique(hashes[rows], return_index=True, return_counts=True)
+    return own, block[VALUES][rows[firsts]], _chances(_squares(block, typical), typical, rows[firsts]), counts
+
+
+def _by_hash(parts: list[tuple[Array, ...]]) -> tuple[Array, ...]:
+    hashes, points, chances, counts = joined(parts)
+    hashes, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
+    return hashes, points[firsts], chances[firsts], np.bincount(places, counts, len(hashes)).astype(np.int64)
 
 
 @helper

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from dbmine.compute.memory import Memory
+
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
@@ -16,6 +18,7 @@ _PATIENCE_SECONDS = 0.5
 # In array elements touched. Less is not worth waking a thread for; more would delay a cancel.
 _SMALLEST_BLOCK = 1 << 17
 _LARGEST_BLOCK = 1 << 29
+_UNLIMITED = Memory()
 
 
 class Cancelled(Exception):
@@ -28,8 +31,11 @@ class Workers:
     The threads are daemons, unlike an executor's, so that a paused fit cannot keep the process alive.
     """
 
-    def __init__(self, threads: int, *, supervised: bool = False) -> None:
-        self.threads = max(1, threads)
+    def __init__(self, threads: int, memory: Memory = _UNLIMITED, *, supervised: bool = False) -> None:
+        self.threads, self.memory = max(1, threads), memory
+        self.doing: Callable[[], str] = str
+        """For the progress line, which asks only now and then."""
+        self.groups_done = (0, 0)
         self.stop = np.zeros(1, np.int64)  # Long kernels watch this flag.
         self._wanted_until = time.monotonic() + _PATIENCE_SECONDS if supervised else float("inf")
         self._resumed = threading.Event()
@@ -90,7 +96,14 @@ class Workers:
         self.checkpoint()  # A kernel that saw the stop flag has returned half an answer.
         return outputs
 
+    def alone(self) -> "Workers":
+        """For a task of `map` that runs code which asks for threads of its own."""
+        single = Workers(1, self.memory)
+        single.stop, single.checkpoint = self.stop, self.checkpoint  # type: ignore[method-assign]
+        return single
+
     def close(self) -> None:
+        self.doing = str  # It holds the fit's arrays.
         for _ in range(self._helpers):
             self._errands.put(None)
         self._helpers = 0

@@ -8,7 +8,7 @@ import atexit
 import threading
 import time
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -16,8 +16,10 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine.compute.workers import Cancelled, Workers
+from dbmine.engine.fitting import Fitting
+from dbmine.engine.progress import Progress
 from dbmine.errors import MiningError
-from dbmine.features.table import Table
+from dbmine.features.schema import Column
 from dbmine.functions.declaration import Plan, Result
 
 FEED_SLOTS = 8
@@ -38,16 +40,19 @@ class Owner(NamedTuple):
 
 
 class Job:
-    def __init__(self, function: str, plan: Plan, owner: Owner, query: int, threads: int) -> None:
+    def __init__(
+        self, function: str, plan: Plan, groups: Sequence[Column], owner: Owner, query: int, workers: Workers
+    ) -> None:
         self.function = function
         self.owner = owner
         self.query = query
-        self.tables = [Table() for _ in plan.feeds]
+        self.fitting = Fitting(plan, groups, workers)
+        self.progress = Progress(function)
         self.error: str | None = None
         self.result: Result | None = None
         self.done = threading.Event()
-        self.workers = Workers(threads, supervised=True)
-        self.thread = threading.Thread(target=self._fit, args=(plan,), name="dbmine-fit", daemon=True)
+        self.workers = workers
+        self.thread = threading.Thread(target=self._fit, name="dbmine-fit", daemon=True)
         self.used_at = time.monotonic()
         self.orphaned = False
         self.lent: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
@@ -68,14 +73,16 @@ class Job:
             self._rows_read += rows
             return self._rows_read
 
-    def _fit(self, plan: Plan) -> None:
+    def rows_fed(self) -> str:
+        return f"{sum(table.rows for table in self.fitting.tables):,} rows read"
+
+    def doing(self) -> str:
+        done, groups = self.workers.groups_done
+        return f"group {done + 1:,} of {groups:,}, " * (groups > 1) + (self.workers.doing() or "fitting")
+
+    def _fit(self) -> None:
         try:
-            tables, self.tables = self.tables, []
-            for table in tables:
-                table.flush()
-                if table.rows >= 2**30:
-                    raise MiningError(f"the table has {table.rows:,} rows, and the limit is {2**30 - 1:,}.")
-            self.result = plan.fit(dict(zip(plan.feeds, tables, strict=True)), self.workers)
+            self.result = self.fitting.run()
         except Exception as error:
             self.error = explain(self.function, error)
         finally:
@@ -123,6 +130,15 @@ def find(handle: int) -> Job | None:
 def drop(handle: int) -> None:
     if job := _jobs.pop(handle, None):
         job.workers.cancel()
+        job.workers.memory.claimed = 0
+        job.progress.close()
+
+
+def hide_progress() -> None:
+    """For a front end that is about to print, after a query was cut short."""
+    for job in _jobs.copy().values():
+        if time.monotonic() < job.used_at + _GRACE_SECONDS:
+            job.progress.erase()
 
 
 def abandon(owner: Owner) -> None:

@@ -29,7 +29,10 @@ def all_udfs() -> list[Udf]:
         Udf("bind", planner.bind, ["VARCHAR", "VARCHAR"], "VARCHAR", {}),
         Udf("note_types", planner.note_types, ["VARCHAR[]"], "VARCHAR", {}),
         Udf("plan", planner.plan, ["VARCHAR", "VARCHAR"], "VARCHAR", {}),
-        Udf("open", udfs.open_job, ["VARCHAR", *["UBIGINT"] * 3, "BIGINT", "UBIGINT[]"], "BIGINT", STATEFUL),
+        Udf(
+            "open", udfs.open_job, ["VARCHAR", *["UBIGINT"] * 3, "BIGINT", udfs.MEMORY, "UBIGINT[]"], "BIGINT", STATEFUL
+        ),
+        Udf("failure", udfs.failure, ["BIGINT"], "VARCHAR", STATEFUL),
         Udf("feed", udfs.feed, None, "BOOLEAN", _BATCHED),
         Udf("spell", udfs.spell, None, "VARCHAR", {"type": PythonUDFType.ARROW}),
         Udf("start", udfs.start, ["BIGINT", "BIGINT[]"], udfs.STATUS, STATEFUL),

@@ -16,7 +16,7 @@ from sqlglot import exp
 from dbmine.engine import query
 from dbmine.engine.types import columns_of
 from dbmine.errors import MiningError, show
-from dbmine.features.schema import Schema, folded
+from dbmine.features.schema import Column, Schema, folded
 from dbmine.functions.catalog import TABLE_FUNCTIONS
 from dbmine.functions.declaration import Plan
 from dbmine.syntax import Node, array, call, column, identifier, literal, render, sql
@@ -63,6 +63,16 @@ def plan_of(planned: Call) -> Plan:
     for table, source in _described_sources(planned).items():
         arguments[table] = Schema(arguments[table], source.columns)
     return TABLE_FUNCTIONS[planned.function].plan(arguments)
+
+
+@lru_cache(maxsize=64)
+def groups_of(planned: Call) -> list[Column]:
+    """The `group_by` columns, if the first feed carries them."""
+    table, feed = next(iter(plan_of(planned).feeds.items()))
+    names = _checked(planned.function, planned.arguments).get("group_by")
+    if not names or not feed.fields.keys() >= {"group0"}:
+        return []
+    return Schema(table, _described_sources(planned)[table].columns).find_all(names, "group_by")
 
 
 def _sql_or_error(function: str, write: Callable[[], str]) -> str:

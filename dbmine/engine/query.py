@@ -16,12 +16,24 @@ BLOCK_ROWS = 16384
 _JOB = """
 SELECT dbmine_open(
     $call, dbmine_database(), current_connection_id(), current_query_id(), current_setting('threads'),
+    {
+        'limit': TRY(parse_formatted_bytes(current_setting('memory_limit'))),
+        'used': (SELECT CAST(sum(memory_usage_bytes) AS UBIGINT) FROM duckdb_memory()),
+        'directory': current_setting('temp_directory'),
+        'most_spilled': TRY(parse_formatted_bytes(current_setting('max_temp_directory_size'))),
+        'is_encrypted': current_setting('temp_file_encryption')
+    },
     (SELECT list(DISTINCT connection_id) FROM duckdb_live_query_metrics())
 ) AS handle
 """
 _ROW_NUMBER = "row_number() OVER () - 1 AS __dbmine_row"
 _NUMBERED = f"SELECT * REPLACE ({_ROW_NUMBER}) FROM $source"
-_FEED = "(SELECT count(dbmine_feed((SELECT handle + $slot FROM __dbmine_job), __dbmine_fields)) FROM ($rows))"
+_FEED = """(
+    SELECT count(
+        CASE WHEN dbmine_feed((SELECT handle + $slot FROM __dbmine_job), __dbmine_fields)
+        THEN error(dbmine_failure((SELECT handle FROM __dbmine_job))) END
+    ) FROM ($rows)
+)"""
 
 # The fit runs on its own thread while DuckDB waits in short turns, so an interrupt is noticed between two.
 _WAIT = """

@@ -6,22 +6,31 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dbmine.compute.memory import Memory, Settings
+from dbmine.compute.workers import Workers
 from dbmine.engine import jobs
-from dbmine.engine.planner import Call, plan_of
+from dbmine.engine.planner import Call, groups_of, plan_of
 from dbmine.engine.query import BLOCK_ROWS
 from dbmine.errors import MiningError
 from dbmine.functions.declaration import ModelFunction, Shape
 
 STATUS = "STRUCT(handle BIGINT, done BOOLEAN, size BIGINT, error VARCHAR)"
+MEMORY = 'STRUCT("limit" UBIGINT, used UBIGINT, directory VARCHAR, most_spilled UBIGINT, is_encrypted BOOLEAN)'
 _TURN_SECONDS = 0.05
 _ZEROS = np.zeros(BLOCK_ROWS + 1, np.int32)
 _FED = pa.Array.from_buffers(pa.bool_(), BLOCK_ROWS, [None, pa.py_buffer(_ZEROS)])
 _GONE = "dbmine: the call's state is gone, because its connection closed or went on to another query."
 
 
-def open_job(call_text: str, database: int, connection: int, query: int, threads: int, connections: list | None) -> int:
+def open_job(
+    call_text: str, database: int, connection: int, query: int, threads: int, memory: dict, connections: list | None
+) -> int:
     planned = Call.from_text(call_text)
-    job = jobs.Job(planned.function, plan_of(planned), jobs.Owner(database, connection), query, threads)
+    limits = Settings(**{name: value for name, value in memory.items() if value is not None})
+    workers = Workers(threads, Memory(limits, database), supervised=True)
+    job = jobs.Job(
+        planned.function, plan_of(planned), groups_of(planned), jobs.Owner(database, connection), query, workers
+    )
     return jobs.add(job, set(connections or ()))
 
 
@@ -36,14 +45,29 @@ def _by_handle(handles: pa.ChunkedArray, rows: pa.ChunkedArray) -> list[tuple[in
 
 
 def feed(handles: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
-    """Holds the GIL, so it only keeps the batch."""
+    """Holds the GIL, so it only keeps the batch. True means that the job has failed."""
     for handle, batch, _ in _by_handle(handles, rows):
         slot = handle % jobs.FEED_SLOTS
         job = jobs.find(handle - slot)
-        if job and job.tables:
+        if job and (tables := job.fitting.tables):
             job.take_turn()
-            job.tables[slot].add(batch)
+            job.progress.show(job.rows_fed)
+            try:
+                tables[slot].add(batch)
+            except Exception as error:
+                job.error = job.error or jobs.explain(job.function, error)
+                return pa.repeat(True, len(rows))
     return _FED.slice(0, len(rows))
+
+
+def failure(handle: int) -> str:
+    """Of a job that `feed` gave up on."""
+    job = jobs.find(handle)
+    if job:
+        job.fitting.tables = []
+        job.workers.memory.claimed = 0
+        job.progress.close()
+    return (job and job.error) or _GONE
 
 
 def start(handle: int, fed: list[int]) -> dict[str, Any]:
@@ -60,7 +84,9 @@ def wait(handle: int) -> dict[str, Any]:
         return _status(handle, error=_GONE)
     job.workers.keep_going()
     if not job.done.wait(_TURN_SECONDS):
+        job.progress.show(job.doing)
         return _status(handle, done=False)
+    job.progress.close()
     size = job.result.rows if job.result else 0
     if size == 0:
         jobs.drop(handle)

@@ -10,8 +10,9 @@ from dbmine.compute.jit import kernel
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.features import statistics
-from dbmine.features.matrix import keep_seen_categories
+from dbmine.features.keys import used_codes
 from dbmine.features.selection import Feature
+from dbmine.passes.blocks import VALUES, Block, Blocks, Matrix, added, split_blocks, union
 
 Array = np.ndarray
 
@@ -74,16 +75,17 @@ def _or_nan(value: float | None) -> float:
 
 
 class Space(NamedTuple):
-    points: Array
-    """float64[rows used, axes], from 0 up."""
+    points: Any
+    """float64[rows used, axes], from 0 up: an array, or the blocks that were given."""
     extents: Array
     """The largest value on each axis."""
     used: Array | slice
+    """Of an array. Blocks lose the other rows."""
     encoding: list[Encoded]
 
 
 def fit_space(
-    values: Array,
+    values: Matrix,
     features: Sequence[Feature],
     scale: str,
     weights: Mapping[int, float],
@@ -100,8 +102,13 @@ def fit_space(
     used: Array | slice = slice(None)
     found = statistics.survey(values, workers)
     if missing != "impute" and found.known.min() < len(values):
-        used = complete_rows(values, features, missing)
-        values = values[used]
+        if isinstance(values, Blocks):
+            rows, kept = len(values), values.update(added, _keep_complete)
+            _check_loss(rows - kept, rows, rows - found.known, features, missing)
+            values.shape = kept, len(features)
+        else:
+            used = complete_rows(values, features, missing)
+            values = values[used]
         found = statistics.survey(values, workers)
     nominal = np.array([feature.type == "category" for feature in features])
     factors, means = _factors(values, features, found, nominal, scale, missing == "impute", workers)
@@ -111,30 +118,55 @@ def fit_space(
     origins = _zero_points(values, found, scale, workers) if centred else found.low
     means = means + (found.low - origins)
 
-    encoding, slots = [], []
+    blocks, encoding, slots = Blocks.of(values, workers), [], []
     extents: list[float] = []
     settings = zip(features, origins.tolist(), found.span.tolist(), factors.tolist(), means.tolist(), strict=True)
     for place, (feature, low, span, factor, mean) in enumerate(settings):
+        codes: list[int] = []
         if feature.type == "category":
-            feature, low, span, mean = _seen_categories(values[:, place], feature), 0.0, 1.0, 0.0
+            codes = blocks.fold(union, seen_codes, place).tolist()
+            feature, low, span, mean = _with_categories(feature, codes), 0.0, 1.0, 0.0
         lacking = feature.type == "category" and bool(found.known[place] < len(values))
         encoding.append(Encoded(feature, low, factor, mean if missing == "impute" else None, lacking))
-        slots += encoding[-1].slots(place, range(len(feature.categories)))
+        slots += encoding[-1].slots(place, codes)
         extents += [span * factor] * (len(slots) - len(extents))
     if not 1e-140 < (max(extents, default=0) or 1) < 1e140:
         raise MiningError("the features' range can't be squared in a DOUBLE. Use scale := 'zscore', or other weights.")
 
-    points = np.empty((len(values), len(slots))) if nominal.any() else values
-    table, bounds = np.array(slots, np.float64).reshape(-1, 5), np.array([0, len(slots)])
-    workers.map(lambda block: encode(values, _ONE_MODEL, bounds, table, points, *block), workers.blocks(*points.shape))
-    return Space(points, np.array(extents), used, encoding)
+    if blocks.whole:
+        workers.memory.require(8 * len(values) * len(slots), "merge rare categories, since each takes an axis")
+    elif len(slots) > len(features):
+        split_blocks(blocks, 8 * len(slots))
+    blocks.update(added, _encode_block, np.array(slots, np.float64).reshape(-1, 5), not nominal.any())
+    blocks.shape = len(values), len(slots)
+    return Space(blocks if blocks is values else blocks.here[0][VALUES], np.array(extents), used, encoding)
 
 
-def _zero_points(values: Array, found: statistics.Survey, scale: str, workers: Workers) -> Array:
+def _encode_block(block: Block, workers: Workers, slots: Array, same_shape: bool) -> None:
+    values, bounds = block.pop(VALUES), np.array([0, len(slots)])
+    points = values if same_shape and not block.spill else np.empty((len(values), len(slots)))
+    workers.map(lambda rows: encode(values, _ONE_MODEL, bounds, slots, points, *rows), workers.blocks(*points.shape))
+    values = points  # The old array's room on disk is free for the new one.
+    block[VALUES] = points
+
+
+def _keep_complete(block: Block, _: Workers) -> int:
+    is_lacking = np.isnan(block[VALUES]).any(axis=1)
+    if is_lacking.any():
+        block.keep_rows(np.flatnonzero(~is_lacking))
+    return len(is_lacking) - int(np.count_nonzero(is_lacking))
+
+
+def seen_codes(block: Block, _: Workers, place: int) -> Array:
+    codes = block[VALUES][:, place]
+    return used_codes(codes[codes == codes].astype(np.int64))[0]
+
+
+def _zero_points(values: Matrix, found: statistics.Survey, scale: str, workers: Workers) -> Array:
     if scale == "zscore":
         return found.low + statistics.means_above_low(values, found, workers)
     if scale == "robust":
-        return np.array([np.nanmedian(own) if known else 0.0 for own, known in zip(values.T, found.known, strict=True)])
+        return found.low + statistics.quantiles_above_low(values, found, [0.5], workers)[:, 0]
     return found.low * (scale == "minmax")
 
 
@@ -142,9 +174,13 @@ def complete_rows(values: Array, features: Sequence[Feature], missing: str | Non
     """The rows that lack no value, if `missing` allows the others to be skipped."""
     is_missing, rows = np.isnan(values), len(values)
     used = np.flatnonzero(~is_missing.any(axis=1))
-    lost = rows - len(used)
+    if len(used) < rows:
+        _check_loss(rows - len(used), rows, is_missing.sum(axis=0), features, missing)
+    return used
+
+
+def _check_loss(lost: int, rows: int, lacking: Array, features: Sequence[Feature], missing: str | None) -> None:
     if lost and (missing == "error" or (missing is None and lost > max(rows / 10, 20))):
-        lacking = is_missing.sum(axis=0)
         columns = ", ".join(
             f"{show(features[place].name)} ({lacking[place]:,})" for place in np.flatnonzero(lacking).tolist()
         )
@@ -153,21 +189,19 @@ def complete_rows(values: Array, features: Sequence[Feature], missing: str | Non
             "Choose missing := 'skip' to leave those rows out or missing := 'impute' to fill them in, "
             "or drop columns with exclude := [...]."
         )
-    return used
 
 
-def _seen_categories(values: Array, feature: Feature) -> Feature:
-    feature = keep_seen_categories(values, feature)
-    if len(feature.categories) > MAX_CATEGORIES:
+def _with_categories(feature: Feature, codes: list[int]) -> Feature:
+    if len(codes) > MAX_CATEGORIES:
         raise MiningError(
-            f"the feature {show(feature.name)} has {len(feature.categories):,} categories, and the limit is "
+            f"the feature {show(feature.name)} has {len(codes):,} categories, and the limit is "
             f"{MAX_CATEGORIES:,}. Merge the rare ones, or leave it out."
         )
-    return feature
+    return Feature(feature.name, feature.type, tuple(feature.categories[code] for code in codes))
 
 
 def _factors(
-    values: Array,
+    values: Matrix,
     features: Sequence[Feature],
     found: statistics.Survey,
     nominal: Array,
@@ -186,10 +220,8 @@ def _factors(
     if scale == "none":
         spreads = np.array([len(each.categories) - 1.0 if each.type == "ordinal" else 1.0 for each in features])
     elif scale == "robust":
-        spreads = deviations.copy()  # Kept where most values are equal, so that the quartiles meet.
-        for place in np.flatnonzero(found.span):
-            lower, upper = np.nanquantile(values[:, place] - found.low[place], [0.25, 0.75])
-            spreads[place] = upper - lower or spreads[place]
+        lower, upper = statistics.quantiles_above_low(values, found, [0.25, 0.75], workers).T
+        spreads = np.where(upper > lower, upper - lower, deviations)  # They meet where most values are equal.
     else:
         spreads = deviations if scale == "zscore" else found.span
     factors = (spreads > 1e-300) / np.maximum(spreads, 1e-300)

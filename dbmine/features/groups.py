@@ -65,9 +65,10 @@ class Groups:
             return [fit(slice(None))]
         order = np.argsort(self.codes)
         stops = np.cumsum(np.bincount(self.codes)).tolist()
-        outputs = []
+        outputs, (before, total) = [], self._workers.groups_done
         for group, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
             self._workers.checkpoint()
+            self._workers.groups_done = before + group, max(total, len(stops))
             try:
                 outputs.append(fit(order[start:stop]))
             except MiningError as error:

@@ -1,13 +1,25 @@
-"""Rows that arrive from DuckDB in small batches, kept as large slabs."""
+"""Rows that arrive from DuckDB in small batches, kept as large slabs: in memory, or past its limit on disk."""
 
 import mmap
 import threading
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from dbmine.compute.sizes import show_bytes
+from dbmine.compute.spill import KeptBatch
+from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError
+from dbmine.passes.blocks import Block, Blocks
+
+SLAB = "slab"
+"""A block's rows as they were fed."""
 _SLAB_BYTES = 1 << 22
 _WIDE = 32
+_SIZING_SECONDS = 1.0
 # A session's settings can make DuckDB send views, which Arrow can't sort.
 _TEXT_TYPES = {
     **dict.fromkeys((pa.string(), pa.string_view()), pa.string()),
@@ -17,15 +29,46 @@ _TEXT_TYPES = {
 Slab = dict[str, pa.Array]
 
 
+class Appetite(NamedTuple):
+    """What a fit does with a table's rows."""
+
+    growth: float = 2.0
+    """How many times their size as doubles it takes at its peak."""
+    spills: bool = False
+    advice: str = "give it fewer rows or columns"
+    """For when it can't spill."""
+
+
 class Table:
     """Slabs in no particular order. Algorithms must not depend on it."""
 
-    def __init__(self) -> None:
+    def __init__(self, workers: Workers | None = None, appetite: Appetite = Appetite()) -> None:  # noqa: B008
         self.slabs: list[Slab] = []
         self.rows = 0
+        self.need = 0
+        """About how much memory a fit on all the rows takes."""
+        self.blocks: Blocks | None = None
+        """In place of `slabs`, if the rows are on disk or on other machines."""
+        self._workers, self.appetite = workers, appetite
+        self._spilled: list[KeptBatch] | None = None
+        self._refused_at: float | None = None
+        self._block_bytes = workers.memory.block_bytes(workers.threads) if workers else _SLAB_BYTES
+        self._slab_bytes = min(_SLAB_BYTES, self._block_bytes)
         self._pending: list[pa.StructArray] = []
         self._pending_bytes = 0
         self._lock = threading.Lock()
+
+    @classmethod
+    def of(cls, batches: Iterable[pa.RecordBatch]) -> "Table":
+        table = cls()
+        for batch in batches:
+            table.slabs += [_as_slab(batch)] if batch.num_rows else []
+            table.rows += batch.num_rows
+        return table
+
+    def copy(self) -> "Table":
+        """For a fit to empty."""
+        return Table.of(map(pa.record_batch, self.slabs))
 
     def add(self, batch: pa.StructArray) -> None:
         """Called by DuckDB's threads, once for each batch."""
@@ -34,20 +77,80 @@ class Table:
             self.rows += rows
             self._pending.append(batch)
             self._pending_bytes += size
-            full = self._pending_bytes >= _SLAB_BYTES
+            full = self._pending_bytes >= self._slab_bytes
         if full:
-            self.flush()
+            self._flush()
 
-    def flush(self) -> None:
+    def finish(self) -> None:
+        self._flush()
+        if self._refused_at is not None:
+            raise self._refusal("about")
+        if self._spilled is not None:
+            self.blocks = self.as_blocks()
+
+    def as_blocks(self, machine: int = 0) -> Blocks:
+        """It empties the table."""
+        assert self._workers
+        spill = None if self._spilled is None else self._workers.memory.spill
+        batches = self._spilled or [pa.record_batch(slab) for slab in self.slabs]
+        blocks = [Block((machine, place), spill) for place in range(len(batches))]
+        for block, batch in zip(blocks, batches, strict=True):
+            block[SLAB] = batch
+        self.slabs, self._spilled = [], None
+        return Blocks(blocks, (self.rows,), self._workers)
+
+    def _flush(self) -> None:
         """Join the waiting batches. Arrow releases the GIL for it, so other threads go on feeding."""
         with self._lock:
             batches, self._pending, self._pending_bytes = self._pending, [], 0
-        if batches:
-            joined = pa.concat_arrays(batches) if len(batches) > 1 else batches[0]
-            slab = pa.record_batch({name: _packed(joined.field(name)) for name in joined.type.names})
-            if self.rows > len(joined) and slab.num_columns > _WIDE:
-                slab = _in_own_mapping(slab)
-            self.slabs.append(dict(zip(slab.schema.names, slab.columns, strict=True)))
+        if not batches:
+            return
+        joined = pa.concat_arrays(batches) if len(batches) > 1 else batches[0]
+        del batches
+        slab = pa.record_batch({name: _packed(joined.field(name)) for name in joined.type.names})
+        self._account(int(self.appetite.growth * size_in_fit(slab)))
+        if self._spilled is None and self._refused_at is None:
+            is_large = self.rows > len(joined) and slab.num_columns > _WIDE
+            self.slabs.append(_as_slab(_in_own_mapping(slab) if is_large else slab))
+        else:
+            self.slabs.append(_as_slab(slab))
+        if self._spilled is not None or self._refused_at is not None:
+            self._unload()
+
+    def _account(self, need: int) -> None:
+        with self._lock:
+            self.need += need
+            if not self._workers or self._spilled is not None or self._refused_at is not None:
+                return
+            memory = self._workers.memory
+            memory.claimed += need
+            if self.appetite.spills and memory.can_spill and memory.claimed > memory.room:
+                self._spilled, self._slab_bytes = [], self._block_bytes
+                memory.claimed -= self.need
+            elif memory.claimed > memory.limit:
+                self._refused_at = time.monotonic()
+
+    def _unload(self) -> None:
+        assert self._workers
+        had_many = len(self.slabs) > self._workers.threads
+        while True:
+            with self._lock:
+                if not self.slabs:
+                    break
+                slab = self.slabs.pop()
+            if self._spilled is not None:
+                self._spilled.append(KeptBatch(self._workers.memory.spill, pa.record_batch(slab)))
+        if had_many:
+            pa.default_memory_pool().release_unused()
+        # A table that is too large is counted a little longer, so that the error can say how large.
+        if self._refused_at is not None and time.monotonic() > self._refused_at + _SIZING_SECONDS:
+            raise self._refusal("over")
+
+    def _refusal(self, how: str) -> MiningError:
+        assert self._workers
+        memory = self._workers.memory
+        advice = memory.spill_advice if self.appetite.spills else self.appetite.advice
+        return memory.refusal(f"{how} {show_bytes(max(self.need, memory.claimed))}", advice)
 
     def has(self, field: str) -> bool:
         """False for every field of an empty table."""
@@ -70,6 +173,22 @@ class Table:
 
 def doubles(chunks: list[pa.Array]) -> np.ndarray:
     return np.concatenate([np.zeros(0), *(chunk.to_numpy(zero_copy_only=False) for chunk in chunks)])
+
+
+def size_in_fit(slab: pa.RecordBatch) -> int:
+    return 16 * slab.num_rows + sum(map(_size_in_fit, slab.columns))
+
+
+def _size_in_fit(values: pa.Array) -> int:
+    if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
+        return 8 * len(values) + 3 * _size_in_fit(values.flatten()) // 2
+    if pa.types.is_struct(values.type):
+        return sum(map(_size_in_fit, values.flatten()))
+    return 8 * len(values) + (values.dictionary.nbytes if pa.types.is_dictionary(values.type) else 0)
+
+
+def _as_slab(batch: pa.RecordBatch) -> Slab:
+    return dict(zip(batch.schema.names, batch.columns, strict=True))
 
 
 def _in_own_mapping(slab: pa.RecordBatch) -> pa.RecordBatch:

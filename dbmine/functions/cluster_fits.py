@@ -1,13 +1,14 @@
 """Fitting one group by each method that makes a model. This imports kernels, so import it on first use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dbmine.clustering.kmeans import Settings, cluster, possible_k
+from dbmine.clustering.lloyd import LABELS, SQUARES
 from dbmine.clustering.medoids import find_medoids, nearest_of
-from dbmine.clustering.mixture import Mixture, chances_of, fit_mixture, parameter_count
+from dbmine.clustering.mixture import Components, Mixture, chances_of, fit_mixture, parameter_count
 from dbmine.clustering.model import ClusterModel, StoredMetric, axis_factors, axis_names, encode_centres
 from dbmine.clustering.numbering import numbers_by_size, order_by_centre
 from dbmine.clustering.refinement import Refinement, aligned_numbers
@@ -21,6 +22,7 @@ from dbmine.features.matrix import keep_seen_categories
 from dbmine.features.schema import folded
 from dbmine.features.selection import Feature
 from dbmine.functions.declaration import Arguments
+from dbmine.passes.blocks import VALUES, Block, Blocks, added, split_blocks
 
 Array = np.ndarray
 _ITERATION_LIMIT = 20_000
@@ -30,8 +32,13 @@ _MOST_COVARIANCES = 50_000_000
 class Fitted(NamedTuple):
     model: ClusterModel
     fields: list[Array]
-    """For each row used, its cluster and then the method's other columns."""
+    """For each row used, its cluster and then the method's other columns. Empty if the rows are blocks."""
     figures: dict[str, Any]
+    fields_of: Callable[[Block, Workers], list[Array]] | None = None
+
+
+def _fitted(model: ClusterModel, figures: dict[str, Any], fields_of: Any, space: Space, blocks: Blocks) -> Fitted:
+    return Fitted(model, [] if space.points is blocks else fields_of(blocks.whole, blocks.workers), figures, fields_of)
 
 
 def _start(space: Space, given: Arguments) -> str | Array:
@@ -40,18 +47,22 @@ def _start(space: Space, given: Arguments) -> str | Array:
 
 def kmeans(space: Space, given: Arguments, allow_fewer: bool, earlier: ClusterModel | None, workers: Workers) -> Fitted:
     refinement = Refinement(given["split_sse"], given["merge_distance"], given["min_size"])
-    stopping = given["max_iter"], given["tol"]
+    stopping, blocks = (given["max_iter"], given["tol"]), Blocks.of(space.points, workers)
     settings = Settings(given["k"], _start(space, given), given["restarts"], *stopping, given["seed"], allow_fewer)
-    found = cluster(space.points, space.extents, settings, refinement, workers)
-    numbers, labels = np.arange(1, len(found.centres) + 1, dtype=np.int32), found.labels
+    found = cluster(blocks, space.extents, settings, refinement)
+    numbers = np.arange(1, len(found.centres) + 1, dtype=np.int32)
     if earlier:
         numbers = _aligned(found.centres, space.encoding, earlier)
-        labels = numbers[labels - 1]
     model = ClusterModel(
         space.encoding, given["scale"], given["missing"] or "skip", found.centres, found.sizes, numbers
     )
-    figures = {"iterations": found.iterations, "converged": found.converged, "sse": float(found.squares.sum())}
-    return Fitted(model, [labels, np.sqrt(found.squares, out=found.squares)], figures)
+
+    def fields_of(block: Block, _: Workers) -> list[Array]:
+        squares = block.pop(SQUARES)
+        return [numbers[found.numbers - 1][block.pop(LABELS)], np.sqrt(squares, out=None if block.spill else squares)]
+
+    figures = {"iterations": found.iterations, "converged": found.converged, "sse": found.sse}
+    return _fitted(model, figures, fields_of, space, blocks)
 
 
 def _aligned(centres: Array, encoding: Sequence[Encoded], earlier: ClusterModel) -> Array:
@@ -67,65 +78,74 @@ def _aligned(centres: Array, encoding: Sequence[Encoded], earlier: ClusterModel)
 
 
 def gmm(space: Space, given: Arguments, allow_fewer: bool, workers: Workers) -> Fitted:
-    points, extents, start = space.points, space.extents, _start(space, given)
-    if given["k"] * points.shape[1] ** 2 > _MOST_COVARIANCES:
-        raise MiningError(f"{given['k']:,} covariances of {points.shape[1]:,} axes are too large. Use fewer of either.")
+    blocks, extents, start = Blocks.of(space.points, workers), space.extents, _start(space, given)
+    if given["k"] * blocks.shape[1] ** 2 > _MOST_COVARIANCES:
+        raise MiningError(f"{given['k']:,} covariances of {blocks.shape[1]:,} axes are too large. Use fewer of either.")
+    split_blocks(blocks, 8 * (blocks.shape[1] + given["k"]))
     settings = Settings(given["k"], start, given["restarts"], None, 1e-4, given["seed"], allow_fewer)
     if isinstance(start, str):
-        centres = cluster(points, extents, settings, Refinement(), workers).centres
+        centres = cluster(blocks, extents, settings, Refinement()).centres
     else:
-        centres = start[: possible_k(points, extents, settings, workers)]
-    encoding, floors = _floors(space, given["min_variance"], given["covariance"], workers)
-    fit = fit_mixture(
-        points, centres, given["covariance"], floors, given["max_iter"] or _ITERATION_LIMIT, given["tol"], workers
-    )
+        centres = start[: possible_k(blocks, extents, settings)]
+    encoding, floors = _floors(blocks, space.encoding, given["min_variance"], given["covariance"])
+    fit = fit_mixture(blocks, centres, given["covariance"], floors, given["max_iter"] or _ITERATION_LIMIT, given["tol"])
     if not (fit.converged or given["max_iter"]):
         raise MiningError(
             f"it has not converged in {_ITERATION_LIMIT:,} iterations. Set max_iter or tol to stop there."
         )
     order = order_by_centre(fit.mixture.means, extents)
     mixture = Mixture(*(part[order] for part in fit.mixture))
-    labels, chances, densities = chances_of(points, mixture.components(floors > 0), workers)
-    sizes = np.bincount(labels, minlength=len(order))
+    components = mixture.components(floors > 0)
+    sizes, likelihood = blocks.fold(added, _sizes_and_likelihood, components, space.points is not blocks)
     numbers = numbers_by_size(sizes)
-    densities += np.log(axis_factors(encoding)[floors > 0]).sum()  # Per unit of the data's own.
-    likelihood, parameters = (
-        float(densities.sum()),
-        parameter_count(given["covariance"], len(order), int((floors > 0).sum())),
-    )
-    return Fitted(
-        ClusterModel(encoding, given["scale"], given["missing"] or "skip", mixture.means, sizes, numbers, mixture),
-        [
-            numbers[labels],
-            chances[np.arange(len(labels)), labels],
-            chances.take(np.argsort(numbers), axis=1),
-            densities,
-        ],
-        {
-            "iterations": fit.iterations,
-            "converged": fit.converged,
-            "log_likelihood": likelihood,
-            "bic": parameters * np.log(len(points)) - 2 * likelihood,
-        },
-    )
+    in_units = float(np.log(axis_factors(encoding)[floors > 0]).sum())  # A density is per unit of the data's own.
+    likelihood += in_units * len(blocks)
+    parameters = parameter_count(given["covariance"], len(order), int((floors > 0).sum()))
+
+    def fields_of(block: Block, workers: Workers) -> list[Array]:
+        labels, chances, densities = block.notes.pop("chances", None) or chances_of(block[VALUES], components, workers)
+        own = chances[np.arange(len(labels)), labels]
+        return [numbers[labels], own, chances.take(np.argsort(numbers), axis=1), densities + in_units]
+
+    model = ClusterModel(encoding, given["scale"], given["missing"] or "skip", mixture.means, sizes, numbers, mixture)
+    figures = {
+        "iterations": fit.iterations,
+        "converged": fit.converged,
+        "log_likelihood": likelihood,
+        "bic": parameters * np.log(len(blocks)) - 2 * likelihood,
+    }
+    return _fitted(model, figures, fields_of, space, blocks)
 
 
-def _floors(space: Space, share: float, covariance: str, workers: Workers) -> tuple[list[Encoded], Array]:
+def _sizes_and_likelihood(block: Block, workers: Workers, components: Components, keeps: bool) -> tuple[Array, float]:
+    labels, _, densities = found = chances_of(block[VALUES], components, workers)
+    if keeps:
+        block.notes["chances"] = found
+    return np.bincount(labels, minlength=len(components[0])), float(densities.sum())
+
+
+def _floors(blocks: Blocks, given: list[Encoded], share: float, covariance: str) -> tuple[list[Encoded], Array]:
     """The encoding without its constant features, and each axis's least variance."""
-    floors = share * statistics.variances(space.points, workers)
+    floors = share * statistics.variances(blocks, blocks.workers)
     if covariance == "spherical":
         floors[floors > 0] = floors.max()
     encoding, start = [], 0
-    for encoded in space.encoding:
+    for encoded in given:
         own = floors[start : start + len(encoded.axes())]
         start += len(own)
         if not own.any():
             encoded = encoded._replace(factor=0.0)
-            space.points[:, start - len(own) : start] = 0
+            blocks.update(added, _clear, slice(start - len(own), start))
         elif encoded.feature.type == "category":  # Or a mismatch would outweigh all else.
             own[:] = encoded.factor**2 / 4
         encoding.append(encoded)
     return encoding, floors
+
+
+def _clear(block: Block, _: Workers, axes: slice) -> None:
+    if (points := block[VALUES])[:, axes].any():
+        points[:, axes] = 0
+        block[VALUES] = points
 
 
 def medoid_rows(

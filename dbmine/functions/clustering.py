@@ -28,6 +28,7 @@ from dbmine.functions.cluster_options import (
 )
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, in_code
 from dbmine.functions.feature_input import Group, Labelled, Tables
+from dbmine.functions.in_passes import InPasses
 from dbmine.functions.models import MODEL_COLUMNS, StoredModels, model_shape
 from dbmine.syntax import call
 
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 Fit = Callable[[Group], "tuple[Rows, Fitted] | None"]
 Method = Callable[[MetricInput, Arguments], Fit]
+_ADVICE = "fit on a sample with kmedoids_fit and label the table with cluster_predict"
 
 
 def _check_init(arguments: Arguments) -> None:
@@ -120,7 +122,9 @@ def _plan_labels(method: Method, shape: Shape, arguments: Arguments) -> Plan:
             return Labelled(np.arange(len(group.values))[used][fields[0] > 0], [each[fields[0] > 0] for each in fields])
         return Labelled(used, fields)
 
-    return source.labelling(shape, label)
+    plan = source.labelling(shape, label)
+    in_passes = InPasses(source).labelling(shape, lambda group: (found := fit(group)) and found[1].fields_of)
+    return replace(plan, advice=_ADVICE) if method is _kmedoids else replace(plan, in_passes=in_passes)
 
 
 def _plan_model(method: Method, shape: Shape, arguments: Arguments) -> Plan:
@@ -130,10 +134,11 @@ def _plan_model(method: Method, shape: Shape, arguments: Arguments) -> Plan:
     def row(group: Group) -> dict[str, Any] | None:
         if not (found := fit(group)):
             return None
-        model, _, figures = found[1]
+        model, _, figures, _ = found[1]
         return {"model": model.to_text(), "rows_used": int(model.sizes.sum()), "k": len(model.sizes), **figures}
 
-    return source.modelling(shape, row)
+    plan, in_passes = source.modelling(shape, row), InPasses(source).modelling(shape, row)
+    return replace(plan, advice=_ADVICE) if method is _kmedoids else replace(plan, in_passes=in_passes)
 
 
 def _declare(

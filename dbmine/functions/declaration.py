@@ -9,8 +9,9 @@ import pyarrow as pa
 from dbmine.compute.workers import Workers
 from dbmine.features.positions import Positions
 from dbmine.features.schema import Column
-from dbmine.features.table import Table
+from dbmine.features.table import Appetite, Table
 from dbmine.functions.arguments import TABLE, Parameter
+from dbmine.passes.shelf import Shelf
 from dbmine.syntax import Fields, Node, cast, literal, sql
 
 Arguments = Mapping[str, Any]
@@ -60,6 +61,8 @@ class Result:
     """How many positions there are. None for a result that scores."""
     spell: Callable[[pa.Array], pa.Array] | None = None
     """For a result that scores: the text of the numbers in a field that a column passes to `spelled`."""
+    shelf: Shelf | None = None
+    """Where labels by row id are kept, if they are on disk."""
 
     @classmethod
     def of_labels(cls, positions: Positions, fields: Sequence[pa.Array]) -> "Result":
@@ -74,13 +77,16 @@ class Result:
         return cls(lambda positions: [values.take(positions) for values in fields], len(rows))
 
 
+Fit = Callable[[Mapping[str, Table], Workers], Result]
+
+
 @dataclass(frozen=True)
 class Plan:
     """One call, as three steps: feed these fields to Python, fit, and make these columns of the result."""
 
     feeds: Mapping[str, Feed]
     """By table parameter. Under any other name, a feed is one row of constants."""
-    fit: Callable[[Mapping[str, Table], Workers], Result]
+    fit: Fit
     shape: Shape
     columns: Fields
     """The new columns, as SQL over `result`, a struct of the shape."""
@@ -95,6 +101,11 @@ class Plan:
     """New values for some of that table's columns, as SQL over them and `result`."""
     merged: Fields = field(default_factory=dict)
     """If that table's feed merges rows with `group_by`, the merged rows are extended, and these are their columns."""
+    in_passes: Fit | None = None
+    """The fit for when the first feed's table is in blocks. The engine gives it one group, unless the plan scores."""
+    growth: float = Appetite().growth
+    advice: str = Appetite().advice
+    """What to do about a table that is too large for a plan without `in_passes`."""
 
 
 @dataclass(frozen=True, kw_only=True)

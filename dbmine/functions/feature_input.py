@@ -24,8 +24,8 @@ Tables = Mapping[str, Table]
 
 
 class Group(NamedTuple):
-    values: Array
-    """Its own copy, to overwrite."""
+    values: Any
+    """Its own copy, to overwrite: an array, or blocks for a fit in passes."""
     features: list[Feature]
     rows: Rows
     """Among all that were fed."""
@@ -55,20 +55,20 @@ class FeatureInput:
         self.selection = select_features(arguments[table], arguments, usable, [*self.groups, *reserved])
         self._fields: Fields = {}
         self._other_feeds: Mapping[str, Feed] = {}
-        self._read_extra: Callable[[Tables, Workers], Any] = lambda tables, workers: None
+        self.read_extra: Callable[[Tables, Workers], Any] = lambda tables, workers: None
 
     def add_extra(
         self, fields: Fields, read: Callable[[Tables, Workers], Any], other_feeds: Mapping[str, Feed] | None = None
     ) -> None:
         """More to feed. Each group gets what `read` makes of it."""
-        self._fields, self._read_extra, self._other_feeds = fields, read, other_feeds or {}
+        self._fields, self.read_extra, self._other_feeds = fields, read, other_feeds or {}
 
     def feeds(self, more: Fields | None = None) -> dict[str, Feed]:
         fields = {**feature_fields(self.selection.columns), **group_fields(self.groups), **self._fields, **(more or {})}
         return {self._table: Feed(fields), **self._other_feeds}
 
     def each(self, tables: Tables, workers: Workers, fit: Callable[[Group], Output]) -> tuple[Groups, list[Output]]:
-        groups, extra = Groups(tables[self._table], self.groups, workers), self._read_extra(tables, workers)
+        groups, extra = Groups(tables[self._table], self.groups, workers), self.read_extra(tables, workers)
         matrix, features = read_training_matrix(tables[self._table], self.selection, "C", groups.blame_row, workers)
         return groups, groups.each(
             lambda rows: fit(Group(matrix[rows], features, rows, extra, workers, not self.groups))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbmine.compute.workers import Workers
+from dbmine.passes.blocks import VALUES, Block, Blocks, Matrix, first_found
 
 Array = np.ndarray
 _CELLS = 1 << 16
@@ -22,17 +23,28 @@ class Scatter(NamedTuple):
         return self.products / max(1, self.rows - 1)
 
 
-def scatter_of(points: Array, workers: Workers) -> Scatter:
-    """Each block is centred before it is multiplied, so a large offset costs no digits."""
-    step = max(256, _CELLS // points.shape[1])
+def scatter_of(points: Matrix, workers: Workers) -> Scatter:
+    """Each part is centred before it is multiplied, so a large offset costs no digits."""
+    blocks = Blocks.of(points, workers)
+    origin = blocks.fold(first_found, _first_row)
+    found = blocks.fold(merged, _block_scatter, origin)
+    return found._replace(means=found.means + origin)
 
-    def share(block: tuple[int, int]) -> Scatter:
-        return merged(
-            [_scatter(points[start : min(start + step, block[1])] - points[0]) for start in range(*block, step)]
-        )
 
-    found = merged(workers.map(share, workers.blocks(len(points), points.shape[1] * 16)))
-    return found._replace(means=found.means + points[0])
+def _first_row(block: Block, _: Workers) -> Array | None:
+    return next((row.copy() for row in block[VALUES][:1]), None)
+
+
+def _block_scatter(block: Block, workers: Workers, origin: Array) -> Scatter:
+    points, width = block[VALUES], len(origin)
+    step = max(256, _CELLS // width)
+
+    def share(rows: tuple[int, int]) -> Scatter:
+        return merged([_scatter(points[start : min(start + step, rows[1])] - origin) for start in range(*rows, step)])
+
+    if not len(points):
+        return Scatter(0, np.zeros(width), np.zeros((width, width)))
+    return merged(workers.map(share, workers.blocks(len(points), width * 16)))
 
 
 def _scatter(points: Array) -> Scatter:
@@ -43,7 +55,7 @@ def _scatter(points: Array) -> Scatter:
 
 def merged(parts: list[Scatter]) -> Scatter:
     counts, means = np.array([part.rows for part in parts]), np.array([part.means for part in parts])
-    mean = counts @ means / counts.sum()
+    mean = counts @ means / max(1, counts.sum())
     return Scatter(
         int(counts.sum()), mean, sum(part.products for part in parts) + (means - mean).T * counts @ (means - mean)
     )

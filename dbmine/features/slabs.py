@@ -1,0 +1,84 @@
+"""Reading a table that is in blocks: first the keys that occur anywhere, then each block by itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dbmine.compute.workers import Workers
+from dbmine.features.keys import MISSING
+from dbmine.features.matrix import ColumnReader, feature_field, read_batch
+from dbmine.features.selection import Feature, Selection
+from dbmine.features.table import SLAB, Table
+from dbmine.passes.blocks import VALUES, Block, Blocks, added, first_found
+
+Array = np.ndarray
+
+
+def first_row(blocks: Blocks) -> Table:
+    """It has the key of the group that the blocks are of."""
+    return Table.of([blocks.fold(first_found, _first_row)])
+
+
+def _first_row(block: Block, _: Workers) -> pa.RecordBatch:
+    return block[SLAB].take([0])
+
+
+def decoded(values: pa.Array) -> pa.Array:
+    values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+    return values.cast(pa.large_string()) if pa.types.is_string(values.type) else values
+
+
+def distinct(values: pa.Array) -> pa.Array:
+    return decoded(pc.unique(values).drop_null())
+
+
+def all_distinct(parts: list[pa.Array]) -> pa.Array:
+    return pc.unique(pa.concat_arrays(parts))
+
+
+def vocabulary(blocks: Blocks, field: str) -> pa.Array:
+    """A key's values, in order."""
+    values = blocks.fold(all_distinct, _distinct_keys, field)
+    blocks.workers.memory.require(8 * values.nbytes, "leave out the column with the most distinct values")
+    return values.sort()
+
+
+def _distinct_keys(block: Block, _: Workers, field: str) -> pa.Array:
+    return distinct(block[SLAB][field])
+
+
+def codes_in(values: pa.Array, known: pa.Array) -> Array:
+    """Each one's place among the known values, or MISSING."""
+    coded = pc.dictionary_encode(values)
+    places = pc.index_in(decoded(coded.dictionary), decoded(known))
+    return places.take(coded.indices).fill_null(MISSING).to_numpy(zero_copy_only=False, writable=True)
+
+
+def read_matrix(
+    blocks: Blocks, selection: Selection, keys: Mapping[str, pa.Array], plain: Sequence[str]
+) -> list[Feature]:
+    """Replace each block's slab by its values, the codes of some `keys` and some `plain` fields. Gives the features."""
+    features = [
+        replace(feature, categories=tuple(vocabulary(blocks, feature_field(column)).to_pylist()))
+        if column.kind == "text" and feature.type == "category"
+        else feature
+        for column, feature in zip(selection.columns, selection.features, strict=True)
+    ]
+    blocks.update(added, _read, list(map(ColumnReader, selection.columns, features)), keys, plain)
+    blocks.shape = len(blocks), len(features)
+    return features
+
+
+def _read(
+    block: Block, _: Workers, readers: list[ColumnReader], keys: Mapping[str, pa.Array], plain: Sequence[str]
+) -> None:
+    slab = block.pop(SLAB)
+    arrays = {VALUES: read_batch(slab.to_struct_array(), readers)}
+    arrays |= {field: codes_in(slab[field], known) for field, known in keys.items()}
+    arrays |= {field: slab[field].to_numpy(zero_copy_only=False, writable=True) for field in plain}
+    del slab  # Its room on disk is free for what follows.
+    for name, values in arrays.items():
+        block[name] = values

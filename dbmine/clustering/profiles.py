@@ -1,33 +1,81 @@
-"""What each cluster is like, feature by feature, and how two differ. Labels count from 0 with no gaps."""
+"""What each cluster is like, feature by feature, and how two differ."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbmine.clustering.quality import moments
+from dbmine.clustering.quality import Moments, moments
+from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.features.selection import Feature
+from dbmine.passes.blocks import LABEL, VALUES, Block, Blocks, added, joined
 
 Array = np.ndarray
 Row = dict[str, Any]
 MAX_CONTRASTS = 1_000_000
 
 
+class Summary(NamedTuple):
+    """Of the clusters that have rows."""
+
+    clusters: Array
+    sizes: Array
+    moments: Moments
+    categories: dict[int, tuple[Array, Array]]
+    """By feature: each `place among the clusters << 32 | category` that occurs, and how often."""
+
+
+def summarise(blocks: Blocks, k: int, labelled: Sequence[int] = (), left_out: int = -1) -> Summary:
+    """By the blocks' LABEL, which is below k, or -1. `labelled` are the features that have categories."""
+    found = blocks.fold(_merged, _block_summary, k, labelled, left_out)
+    used = np.flatnonzero(found.sizes)
+    categories = {
+        place: (used.searchsorted(pairs >> 32) << 32 | pairs & 0xFFFFFFFF, counts)
+        for place, (pairs, counts) in found.categories.items()
+    }
+    return Summary(used, found.sizes[used], Moments(*(each[used] for each in found.moments)), categories)
+
+
+def _block_summary(block: Block, _: Workers, k: int, labelled: Sequence[int], left_out: int) -> Summary:
+    values, labels = block[VALUES], block[LABEL]
+    if not (is_kept := (labels >= 0) & (labels != left_out)).all():
+        values, labels = values[is_kept], labels[is_kept]
+    categories = {}
+    for place in labelled:
+        is_known = values[:, place] == values[:, place]
+        pairs = labels[is_known].astype(np.int64) << 32 | values[is_known, place].astype(np.int64)
+        categories[place] = np.unique(pairs, return_counts=True)
+    with np.errstate(all="ignore"):
+        return Summary(np.arange(k), np.bincount(labels, minlength=k), moments(values, labels, k), categories)
+
+
+def _merged(parts: list[Summary]) -> Summary:
+    first, categories = parts[0], {}
+    stacked = Moments(
+        *(np.array([each.ravel() for each in own]) for own in zip(*(p.moments for p in parts), strict=True))
+    )
+    with np.errstate(all="ignore"):
+        known, means, squares = (each.reshape(first.moments.known.shape) for each in stacked.pooled())
+    for place in first.categories:
+        pairs, counts = joined([part.categories[place] for part in parts])
+        distinct, places = np.unique(pairs, return_inverse=True)
+        categories[place] = distinct, np.bincount(places, counts)
+    pooled = Moments(known, means, squares, np.full(len(known), np.nan))  # Distances to a mean don't add up.
+    return Summary(first.clusters, added([part.sizes for part in parts]), pooled, categories)
+
+
 class Profiles:
-    def __init__(self, values: Array, features: Sequence[Feature], labels: Array, k: int) -> None:
-        self._features, self._sizes = features, np.bincount(labels, minlength=k)
+    def __init__(self, summary: Summary, features: Sequence[Feature]) -> None:
+        self._features, self._sizes, self._moments = features, summary.sizes, summary.moments
         with np.errstate(all="ignore"):
-            self._moments = moments(values, labels, k)
             known, self._mean, squares = self._moments.pooled()
             self._deviation = np.sqrt(squares / (known - 1))
         if (is_wide := np.isinf(squares)).any():
             raise MiningError(f"the range of {show(features[is_wide.argmax()].name)} can't be squared in a DOUBLE.")
         self._shares = {
-            place: _shares(values[:, place], feature, labels, k)
-            for place, feature in enumerate(features)
-            if feature.is_labelled
+            place: _shares(*counted, features[place], len(self._sizes)) for place, counted in summary.categories.items()
         }
 
     def rows(self) -> Iterator[Row]:
@@ -81,22 +129,19 @@ class Profiles:
         return {"feature": feature.name, "effect_size": effect, "mean_a": a + shift, "mean_b": b + shift}
 
 
-def _shares(codes: Array, feature: Feature, labels: Array, k: int) -> list[dict[str, float]]:
+def _shares(pairs: Array, counts: Array, feature: Feature, k: int) -> list[dict[str, float]]:
     """Each cluster's categories, commonest first, as shares of its known values."""
-    is_known = codes == codes
-    pairs, counts = np.unique(
-        labels[is_known].astype(np.int64) << 32 | codes[is_known].astype(np.int64), return_counts=True
-    )
-    totals, order = np.bincount(pairs >> 32, counts, k), np.argsort(-counts, kind="stable")
+    owners, order = pairs >> 32, np.argsort(-counts, kind="stable")
+    parts = counts / np.bincount(owners, counts)[owners]
     shares: list[dict[str, float]] = [{} for _ in range(k)]
-    for pair, share in zip(pairs[order].tolist(), (counts / totals[pairs >> 32])[order].tolist(), strict=True):
-        shares[pair >> 32][feature.categories[pair & 0xFFFFFFFF]] = share
+    for owner, code, share in zip(*(each[order].tolist() for each in (owners, pairs & 0xFFFFFFFF, parts)), strict=True):
+        shares[owner][feature.categories[code]] = share
     return shares
 
 
-def variances(points: Array, labels: Array, k: int, axes: Sequence[tuple[str, int, float]]) -> Iterator[Row]:
+def variances(summary: Summary, axes: Sequence[tuple[str, int, float]]) -> Iterator[Row]:
     """`axes` are each feature's name, how many axes it has, and its factor. The overall row is in scaled units."""
-    found, rows = moments(points, labels, k), len(labels)
+    found, rows, k = summary.moments, summary.sizes.sum(), len(summary.sizes)
     within, total, start = found.squares.sum(axis=0), found.pooled()[2], 0
     parts = []
     for name, count, factor in axes:

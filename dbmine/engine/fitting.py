@@ -31,8 +31,11 @@ class Fitting:
         try:
             for table in tables.values():
                 table.finish()
-            if self._groups and next(iter(tables.values())).blocks is not None:
-                return self._by_parts(tables)
+            if (blocks := next(iter(tables.values())).blocks) is not None:
+                if self._plan.check:
+                    self._plan.check(blocks)
+                if self._groups:
+                    return self._by_parts(tables)
             return self._fit(tables)
         finally:
             self._workers.memory.claimed = 0

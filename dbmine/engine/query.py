@@ -28,6 +28,9 @@ SELECT dbmine_open(
 """
 _ROW_NUMBER = "row_number() OVER () - 1 AS __dbmine_row"
 _NUMBERED = f"SELECT * REPLACE ({_ROW_NUMBER}) FROM $source"
+_IS_SMALL = """(
+    SELECT count(*) < coalesce(TRY(parse_formatted_bytes(current_setting('memory_limit'))), 1e12) / 512 FROM $source
+)"""
 _FEED = """(
     SELECT count(
         CASE WHEN dbmine_feed((SELECT handle + $slot FROM __dbmine_job), __dbmine_fields)
@@ -92,7 +95,7 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
     feeds, sources = dict(plan.feeds), {table: source.name for table, source in described.items()}
     hidden = described[plan.extends].hidden if plan.extends else ()
     if plan.extends and plan.merged:
-        merged = _selecting(feeds[plan.extends], sources[plan.extends])
+        merged = selecting(feeds[plan.extends], sources[plan.extends])
         kept: Node = merged.select(
             *(value.as_(identifier(name)) for name, value in plan.merged.items()), sql(_ROW_NUMBER)
         )
@@ -111,8 +114,16 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
             sources = {table: "__dbmine_kept" if name == twice.name else name for table, name in sources.items()}
         if plan.scored is None:
             feeds[plan.extends] = Feed({**feeds[plan.extends].fields, ROW: column("__dbmine_row")})
-    selections = [_selecting(feed, sources.get(table)) for table, feed in feeds.items()]
-    fed = [sql(_FEED, slot=literal(slot), rows=rows) for slot, rows in enumerate(selections)]
+    fed = []
+    for slot, (table, feed) in enumerate(feeds.items()):
+        selections = [selecting(feed, sources.get(table))]
+        if feed.if_small and described[table].is_stored:
+            is_small = sql(_IS_SMALL, source=identifier(sources[table]))
+            selections = [
+                selecting(feed.if_small, sources[table]).where(is_small),
+                selections[0].where(is_small.not_()),
+            ]
+        fed += [sql(_FEED, slot=literal(slot), rows=rows) for rows in selections]
     steps.append(step("__dbmine_wait", sql(_WAIT, fed=array(fed))))
     steps.append(step("__dbmine_fitted", sql(_FITTED), materialized=True))
 
@@ -140,7 +151,7 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
     return with_steps(body, steps, recursive=True)
 
 
-def _selecting(feed: Feed, source: str | None) -> exp.Select:
+def selecting(feed: Feed, source: str | None) -> exp.Select:
     fields = struct(feed.fields).as_("__dbmine_fields")
     rows = exp.select(fields)
     return rows.from_(source).where(*feed.where).group_by(*feed.group_by) if source else rows

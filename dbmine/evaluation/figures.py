@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from dbmine.evaluation.curves import area_under_curve
-
 Array = np.ndarray
 _LEAST_CHANCE = 1e-15
 
@@ -35,25 +33,24 @@ def by_class(matrix: Array) -> dict[str, Array]:
         }
 
 
-def areas(actual: Array, chances: Array) -> Array:
-    """Each class against the rest."""
-    return np.array(
-        [area_under_curve(own[actual == label], own[actual != label]) for label, own in enumerate(chances.T)]
-    )
+def error_sums(actual: Array, chances: Array) -> tuple[Array, Array]:
+    """Each class's rows, and the summed absolute errors, squared errors and losses."""
+    own = chances[np.arange(len(actual)), actual]
+    shared, losses = (1 - 2 * own).sum(), -np.log(np.maximum(own, _LEAST_CHANCE))
+    sums = [chances.sum() + shared, np.einsum("ij,ij->", chances, chances) + shared, losses.sum()]
+    return np.bincount(actual, minlength=chances.shape[1]), np.array(sums)
 
 
-def of_chances(actual: Array, chances: Array) -> dict[str, float]:
+def of_chances(counts: Array, sums: Array, areas: Array) -> dict[str, float]:
     """Errors are averaged over rows and classes, and are relative to always giving the classes' shares, plus one."""
-    (n, k), counts = chances.shape, np.bincount(actual, minlength=chances.shape[1])
-    own, priors = chances[np.arange(n), actual], (counts + 1) / (n + k)
-    absolute = chances.sum() + (1 - 2 * own).sum()
-    squared = max(0.0, np.einsum("ij,ij->", chances, chances) + (1 - 2 * own).sum())
+    n, k = counts.sum(), len(counts)
+    priors, absolute, squared = (counts + 1) / (n + k), sums[0], max(0.0, sums[1])
     with np.errstate(divide="ignore", invalid="ignore"):
         return {
             "mae": absolute / (n * k),
             "rmse": np.sqrt(squared / (n * k)),
             "rae": absolute / (counts @ (2 - 2 * priors)),
             "rrse": np.sqrt(squared / (counts @ (1 - 2 * priors + priors @ priors))),
-            "log_loss": -np.log(np.maximum(own, _LEAST_CHANCE)).mean() + 0.0,
-            "auc": areas(actual, chances)[counts > 0] @ counts[counts > 0] / n,
+            "log_loss": sums[2] / n + 0.0,
+            "auc": areas[counts > 0] @ counts[counts > 0] / n,
         }

@@ -1,6 +1,6 @@
 """A relational table's rows as baskets of `column=value` items, with ordered columns as ranges."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -21,6 +21,8 @@ from dbmine.features.table import Table
 Array = np.ndarray
 Cells = tuple[Array, list[list[str]]]
 """Each row's cell, and each cell's labels."""
+Cut = tuple[Array, list[list[str]]]
+"""Where each range after the first starts, and each range's labels."""
 Divide = Callable[[str, Axis, Array, Array], Cells]
 """From a column's name, axis, values and which of them are known."""
 
@@ -87,16 +89,26 @@ def cutting(groups: Groups, weights: Array | None, bins: int, max_merge: int | N
             rows = numbers[rows][known[rows]]
             if len(rows):
                 own = values[rows]
-                ranges = axis.cut(own, None if weights is None else weights[rows], bins)
-                codes[rows] = len(labels) + np.array([each.low for each in ranges[1:]], own.dtype).searchsorted(
-                    own, "right"
-                )
-                labels.extend(_with_merges(axis, ranges, max_merge or bins))
+                lows, listed = cuts_of(axis, own, None if weights is None else weights[rows], bins, max_merge)
+                codes[rows] = len(labels) + lows.searchsorted(own, "right")
+                labels.extend(listed)
 
         groups.each(cut)
         return codes, labels
 
     return divide
+
+
+def cuts_of(axis: Axis, values: Array, weights: Array | None, bins: int, max_merge: int | None) -> Cut:
+    ranges = axis.cut(values, weights, bins)
+    return np.array([each.low for each in ranges[1:]], values.dtype), _with_merges(axis, ranges, max_merge or bins)
+
+
+def cut_at(cuts: Mapping[str, Cut], name: str, _: Axis, values: Array, known: Array) -> Cells:
+    """With its first argument, a `Divide` at cuts that are known."""
+    if name not in cuts:
+        return np.full(len(values), MISSING), []
+    return np.where(known, cuts[name][0].searchsorted(values, "right"), MISSING), cuts[name][1]
 
 
 def _with_merges(axis: Axis, ranges: list[Range], max_merge: int) -> list[list[str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -70,7 +70,19 @@ class BasketColumns:
         places = re.fullmatch(r"DECIMAL\(\d+,(\d+)\)", self.value.type if self.value else "")
         return 10.0 ** int(places[1]) if places else 1.0
 
-    def query(self, *, any_grouping: bool = True) -> tuple[Fields, list[Node], list[Node]]:
+    def without_groups(self) -> "BasketColumns":
+        return replace(self, groups=())
+
+    def query_by_item(self) -> tuple[Fields, list[Node], list[Node]] | None:
+        """Listing each item's baskets has DuckDB hash the text, which is quicker. But it can't spill such lists."""
+        if [part.kind for part in self.tid] != ["integer"] or self.groups or self.weight or self.value:
+            return None
+        if isinstance(self.items, Selection) or self.items.kind in ("list", "integer", "enum"):
+            return None
+        item, known = comparable(self.items), sql("$tid IS NOT NULL", tid=self.tid[0].sql)
+        return {"item": key_sql(self.items, item), "list": call("list", key_sql(self.tid[0]))}, [known], [item]
+
+    def query(self) -> tuple[Fields, list[Node], list[Node]]:
         """Fields, conditions and grouping. Lists cross to Python several times faster than single rows."""
         fields = group_fields(self.groups)
         amounts = {
@@ -86,10 +98,6 @@ class BasketColumns:
             return {"list": items, **fields, **amounts}, [], []
         tid = [comparable(part) for part in self.tid]
         conditions = [sql("$part IS NOT NULL", part=part) for part in tid]
-        is_plain = [part.kind for part in self.tid] == ["integer"] and not (self.groups or amounts)
-        if any_grouping and is_plain and self.items.kind not in ("list", "integer", "enum"):
-            item = comparable(self.items)  # Listing each item's baskets has DuckDB hash the text.
-            return {"item": key_sql(self.items, item), "list": call("list", key_sql(self.tid[0]))}, conditions, [item]
         grouping = [*tid, *map(comparable, self.groups)]
         if self.value:
             line = struct({"list": items if is_list else array([items]), "value": amounts["value"]})

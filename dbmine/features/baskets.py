@@ -44,7 +44,7 @@ class Baskets:
         workers: Workers,
     ) -> None:
         self.groups = Groups(table, columns.groups, workers)
-        self.weights = _weights(table, columns, self.groups)
+        self.weights = read_weights(table, columns, self.groups)
         self.ancestors: Lists | None = None
         of_baskets, amounts = None, []
         if isinstance(columns.items, Selection):
@@ -106,7 +106,7 @@ def _replaced(lists: Lists, replacements: Lists, advice: str, workers: Workers) 
     return Lists(offsets, members)
 
 
-def _weights(table: Table, columns: BasketColumns, groups: Groups) -> Array | None:
+def read_weights(table: Table, columns: BasketColumns, groups: Groups) -> Array | None:
     if columns.weight is None:
         return None
     name, weights = show(columns.weight.name), table.doubles("weight")

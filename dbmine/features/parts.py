@@ -12,7 +12,7 @@ from dbmine.features.groups import Groups, group_fields
 from dbmine.features.schema import Column
 from dbmine.features.slabs import decoded
 from dbmine.features.table import SLAB, Table
-from dbmine.passes.blocks import Block, added
+from dbmine.passes.blocks import Block, added, packed
 
 Array = np.ndarray
 
@@ -25,18 +25,16 @@ def parts_by_group(table: Table, columns: Sequence[Column], can_spill: bool, wor
     blocks, memory, fields = table.blocks, workers.memory, list(group_fields(columns))
     counted = blocks.fold(_summed, _count_groups, fields).sort_by([(field, "ascending") for field in fields])
     keys = pa.record_batch({field: counted[field].combine_chunks() for field in fields})
-    bounds = _packed(counted["rows"].to_numpy() * (table.need / table.rows), memory.room / 2)
+    bounds = packed(counted["rows"].to_numpy() * (table.need / table.rows), memory.room / 2)
     part_of_group = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
     blocks.update(added, _sort_by_part, keys, columns, part_of_group)
     for number, (first, last) in enumerate(pairwise(bounds)):
         workers.groups_done = first, len(keys)
         part = Table(workers, table.appetite._replace(spills=can_spill and last == first + 1))
+        part.is_part = True
         try:
-            for block in blocks.here:
-                workers.checkpoint()
-                start, stop = block.notes["parts"][number : number + 2]
-                if start < stop:
-                    part.add(block[SLAB].take(np.arange(start, stop)).to_struct_array())
+            for piece in blocks.pieces(number):
+                part.add(piece.to_struct_array())
             part.finish()
         except MiningError as error:
             raise Groups(Table.of([keys.slice(first, 1)]), columns, workers).blame(0, str(error)) from None
@@ -55,19 +53,9 @@ def _summed(parts: list[pa.Table]) -> pa.Table:
     return table.group_by(keys, use_threads=False).aggregate([("rows", "sum")]).rename_columns({"rows_sum": "rows"})
 
 
-def _packed(needs: Array, most: float) -> list[int]:
-    """Runs of groups that fit together."""
-    reach, bounds = np.append(0, np.cumsum(needs)), [0]
-    while bounds[-1] < len(needs):
-        bounds.append(max(bounds[-1] + 1, int(reach.searchsorted(reach[bounds[-1]] + most, "right")) - 1))
-    return bounds
-
-
 def _sort_by_part(
     block: Block, workers: Workers, keys: pa.RecordBatch, columns: Sequence[Column], part_of_group: Array
 ) -> None:
     slab = block.pop(SLAB)
     parts = part_of_group[Groups(Table.of([keys, slab.select(keys.schema.names)]), columns, workers).codes[len(keys) :]]
-    block.notes["parts"] = np.append(0, np.cumsum(np.bincount(parts, minlength=part_of_group[-1] + 1)))
-    slab = slab.take(np.argsort(parts, kind="stable"))
-    block[SLAB] = slab
+    block.deal(slab, parts, part_of_group[-1] + 1)

@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError
+from dbmine.features.groups import Groups
 from dbmine.features.keys import MISSING
 from dbmine.features.matrix import ColumnReader, feature_field, read_batch
+from dbmine.features.schema import Column
 from dbmine.features.selection import Feature, Selection
 from dbmine.features.table import SLAB, Table
 from dbmine.passes.blocks import VALUES, Block, Blocks, added, first_found
@@ -20,6 +24,11 @@ Array = np.ndarray
 def first_row(blocks: Blocks) -> Table:
     """It has the key of the group that the blocks are of."""
     return Table.of([blocks.fold(first_found, _first_row)])
+
+
+def groups_in(table: Table, columns: Sequence[Column], workers: Workers) -> Groups:
+    """A table in blocks is one group."""
+    return Groups(table if table.blocks is None else first_row(table.blocks), columns, workers)
 
 
 def _first_row(block: Block, _: Workers) -> pa.RecordBatch:
@@ -41,9 +50,17 @@ def all_distinct(parts: list[pa.Array]) -> pa.Array:
 
 def vocabulary(blocks: Blocks, field: str) -> pa.Array:
     """A key's values, in order."""
-    values = blocks.fold(all_distinct, _distinct_keys, field)
-    blocks.workers.memory.require(8 * values.nbytes, "leave out the column with the most distinct values")
-    return values.sort()
+    return blocks.fold(partial(_distinct_within, blocks.workers.memory.limit), _distinct_keys, field).sort()
+
+
+def _distinct_within(limit: int, parts: list[pa.Array]) -> pa.Array:
+    values = all_distinct(parts)
+    if 16 * values.nbytes > max(limit, 1 << 26):
+        raise MiningError(
+            f"a column has over {len(values):,} distinct values, which are too many for memory_limit. "
+            "Leave out keys and free text, or raise the limit."
+        )
+    return values
 
 
 def _distinct_keys(block: Block, _: Workers, field: str) -> pa.Array:

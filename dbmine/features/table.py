@@ -17,6 +17,8 @@ from dbmine.passes.blocks import Block, Blocks
 
 SLAB = "slab"
 """A block's rows as they were fed."""
+BY_ITEM = "item"
+"""A field of a feed that lists each item's baskets. Its slabs hold no whole baskets, so they stay in memory."""
 _SLAB_BYTES = 1 << 22
 _WIDE = 32
 _SIZING_SECONDS = 1.0
@@ -49,6 +51,8 @@ class Table:
         """About how much memory a fit on all the rows takes."""
         self.blocks: Blocks | None = None
         """In place of `slabs`, if the rows are on disk or on other machines."""
+        self.is_part = False
+        """Whether it holds only some of the groups that were fed."""
         self._workers, self.appetite = workers, appetite
         self._spilled: list[KeptBatch] | None = None
         self._refused_at: float | None = None
@@ -108,7 +112,7 @@ class Table:
         joined = pa.concat_arrays(batches) if len(batches) > 1 else batches[0]
         del batches
         slab = pa.record_batch({name: _packed(joined.field(name)) for name in joined.type.names})
-        self._account(int(self.appetite.growth * size_in_fit(slab)))
+        self._account(int(self.appetite.growth * size_in_fit(slab)), BY_ITEM not in slab.schema.names)
         if self._spilled is None and self._refused_at is None:
             is_large = self.rows > len(joined) and slab.num_columns > _WIDE
             self.slabs.append(_as_slab(_in_own_mapping(slab) if is_large else slab))
@@ -117,14 +121,14 @@ class Table:
         if self._spilled is not None or self._refused_at is not None:
             self._unload()
 
-    def _account(self, need: int) -> None:
+    def _account(self, need: int, can_split: bool) -> None:
         with self._lock:
             self.need += need
             if not self._workers or self._spilled is not None or self._refused_at is not None:
                 return
             memory = self._workers.memory
             memory.claimed += need
-            if self.appetite.spills and memory.can_spill and memory.claimed > memory.room:
+            if can_split and self.appetite.spills and memory.can_spill and memory.claimed > memory.room:
                 self._spilled, self._slab_bytes = [], self._block_bytes
                 memory.claimed -= self.need
             elif memory.claimed > memory.limit:

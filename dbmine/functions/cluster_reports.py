@@ -1,8 +1,9 @@
 """Judging and explaining labels from anywhere: `cluster_quality`, `_variance`, `_profile`, `_contrast` and `_rules`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from sqlglot import exp
 
 from dbmine.compute.workers import Workers
 from dbmine.features import conditions
+from dbmine.features.groups import Rows
 from dbmine.features.keys import factorize, key_sql, key_text, used_codes
 from dbmine.features.matrix import feature_field
 from dbmine.features.ranges import Axis
@@ -30,7 +32,12 @@ from dbmine.functions.arguments import (
 from dbmine.functions.cluster_options import MetricInput, metric_options, space_options
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, in_code, result_field
 from dbmine.functions.feature_input import FeatureInput, Group, Tables, as_columns
+from dbmine.functions.in_passes import InPasses
+from dbmine.passes.blocks import LABEL, Blocks
 from dbmine.syntax import Node, cast, render
+
+if TYPE_CHECKING:
+    from dbmine.clustering.profiles import Summary
 
 Array = np.ndarray
 Row = dict[str, Any]
@@ -67,22 +74,34 @@ def _plan(report: Report, shape: Shape, arguments: Arguments) -> Plan:
         else FeatureInput(arguments, (*NUMERIC, *CATEGORICAL), [label])
     )
 
-    def read(tables: Tables, workers: Workers) -> _Labels:
-        codes, values = factorize(tables["tbl"].pop("label"), workers)
-        texts, has_nan = key_text(label, values), []
+    def noise_among(texts: pa.Array, occurs: Callable[[int], Any]) -> int:
         plain = pc.replace_substring_regex(texts, r"\.0+$", "") if label.kind == "real" else texts
         options = (
             [arguments["noise"]] if arguments.get("noise") else ["-1", *["0"] * label.name.lower().endswith("cluster")]
         )
-        noise = [code for text in options if (code := pc.index(plain, text).as_py()) >= 0 and (codes == code).any()]
+        return next((code for text in options if (code := pc.index(plain, text).as_py()) >= 0 and occurs(code)), -2)
+
+    def read(tables: Tables, workers: Workers) -> _Labels:
+        codes, values = factorize(tables["tbl"].pop(LABEL), workers)
+        texts, has_nan = key_text(label, values), []
         for column in source.selection.columns:
             chunks = tables["tbl"].column(feature_field(column)) if column.type in ("FLOAT", "DOUBLE") else []
             has_nan.append(any(pc.any(pc.is_nan(chunk)).as_py() for chunk in chunks))
-        return _Labels(codes, texts, noise[0] if noise else -2, has_nan)
+        return _Labels(codes, texts, noise_among(texts, lambda code: (codes == code).any()), has_nan)
 
-    source.add_extra({"label": key_sql(label)}, read)
+    def rows(group: Group) -> dict[str, list]:
+        return as_columns(report(source, arguments, group))
+
+    def rows_of_blocks(group: Group) -> dict[str, list]:
+        texts = key_text(label, group.extra)
+        return rows(group._replace(extra=_Labels(np.zeros(0), texts, noise_among(texts, lambda _: True), [])))
+
+    source.add_extra({LABEL: key_sql(label)}, read)
     typed = {name: cast(result_field(name), label.type) for name in _LABEL_FIELDS if name in shape.fields}
-    return source.reporting(shape, lambda group: as_columns(report(source, arguments, group)), **typed)
+    plan = source.reporting(shape, rows, **typed)
+    if report in (_quality, _rules):
+        return replace(plan, advice="give it a sample, as in (FROM t USING SAMPLE 1000000)", growth=3)
+    return replace(plan, in_passes=InPasses(source, LABEL).reporting(shape, rows_of_blocks))
 
 
 def _clustered(group: Group, used: Any, points: Array) -> tuple[Array, Array, int, int]:
@@ -108,14 +127,26 @@ def _quality(source: MetricInput, arguments: Arguments, group: Group) -> Iterato
         yield {"k": k, "rows_used": len(labels), "noise_share": share, **(judge.figures(labels, k)[0] if judge else {})}
 
 
+def _summary(group: Group, used: Rows, values: Any, labelled: list[int], left_out: int = -1) -> "Summary":
+    """Its clusters are codes of the labels."""
+    from dbmine.clustering.profiles import summarise
+
+    if isinstance(values, Blocks):
+        return summarise(values, len(group.extra.texts), labelled, left_out)
+    codes = group.extra.codes[group.rows][used]
+    clusters, labels = used_codes(np.append(0, np.where(codes == left_out, 0, codes + 1)))
+    found = summarise(Blocks.of(values, group.workers, label=labels[1:] - 1), len(clusters) - 1, labelled)
+    return found._replace(clusters=clusters[1:] - 1)
+
+
 def _variance(source: MetricInput, _: Arguments, group: Group) -> Iterator[Row]:
     from dbmine.clustering.profiles import variances
 
     if space := source.space(group):
-        points, labels, k, _noise = _clustered(group, space.used, space.points)
-        if k:
+        summary = _summary(group, space.used, space.points, [], group.extra.noise)
+        if len(summary.sizes):
             yield from variances(
-                points, labels, k, [(each.feature.name, len(each.axes()), each.factor) for each in space.encoding]
+                summary, [(each.feature.name, len(each.axes()), each.factor) for each in space.encoding]
             )
 
 
@@ -130,9 +161,10 @@ def _labelled(group: Group) -> tuple[Array, Array, list[str]]:
 def _profile(_: FeatureInput, __: Arguments, group: Group, *, contrasts: bool = False) -> Iterator[Row]:
     from dbmine.clustering.profiles import Profiles
 
-    values, labels, names = _labelled(group)
-    if names:
-        profiles = Profiles(values, group.features, labels, len(names))
+    labelled = [place for place, feature in enumerate(group.features) if feature.is_labelled]
+    summary = _summary(group, slice(None), group.values, labelled)
+    if names := group.extra.texts.take(summary.clusters).to_pylist():
+        profiles = Profiles(summary, group.features)
         for row in profiles.contrasts() if contrasts else profiles.rows():
             yield row | {field: names[row[field]] for field in _LABEL_FIELDS if field in row}
 

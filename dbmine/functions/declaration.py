@@ -11,6 +11,7 @@ from dbmine.features.positions import Positions
 from dbmine.features.schema import Column
 from dbmine.features.table import Appetite, Table
 from dbmine.functions.arguments import TABLE, Parameter
+from dbmine.passes.blocks import Blocks
 from dbmine.passes.shelf import Shelf
 from dbmine.syntax import Fields, Node, cast, literal, sql
 
@@ -51,6 +52,10 @@ class Feed:
     fields: Fields
     where: Sequence[Node] = ()
     group_by: Sequence[Node] = ()
+    if_small: "Feed | None" = None
+    """A quicker one, for a stored table that is far below the memory limit. It never spills."""
+    together: Sequence[Node] = ()
+    """Rows that are equal in these must be on one machine."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +108,8 @@ class Plan:
     """If that table's feed merges rows with `group_by`, the merged rows are extended, and these are their columns."""
     in_passes: Fit | None = None
     """The fit for when the first feed's table is in blocks. The engine gives it one group, unless the plan scores."""
+    check: Callable[[Blocks], None] | None = None
+    """What `fit` checks of all groups together. For a table in blocks, it runs before that is split into parts."""
     growth: float = Appetite().growth
     advice: str = Appetite().advice
     """What to do about a table that is too large for a plan without `in_passes`."""

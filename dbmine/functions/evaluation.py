@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,34 +11,26 @@ import pyarrow as pa
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.evaluation import figures
+from dbmine.evaluation.outcomes import Outcomes, Predictions, in_passes
 from dbmine.features.basket_columns import common_item
-from dbmine.features.groups import Groups, Rows, group_fields
-from dbmine.features.keys import comparable, factorize, key_sql, key_text, used_codes
+from dbmine.features.groups import group_fields
+from dbmine.features.keys import comparable, key_sql
 from dbmine.features.schema import Column
 from dbmine.features.selection import NUMERIC
-from dbmine.features.table import Table, doubles
+from dbmine.features.slabs import groups_in
+from dbmine.features.table import Table
 from dbmine.functions.arguments import COLUMN, GROUP_BY, PREFIX, TABLE, Parameter, required
 from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, in_code, result_field
 from dbmine.functions.feature_input import report_plan, report_result
 from dbmine.syntax import Node, call, cast, column, sql
 
-Array = np.ndarray
-_MAX_CLASSES = 2000
 _OF_CHANCES = ("mae", "rmse", "rae", "rrse", "log_loss", "auc")
 PREDICTIONS = required("tbl", TABLE, "Predicted rows.")
 ACTUAL = required("actual", COLUMN, "The column of true classes. Rows where it is NULL are left out.")
 _PROBABILITIES = Parameter("probabilities", COLUMN, "A MAP from each class to its probability.")
 
 
-class _Outcomes(NamedTuple):
-    classes: pa.Array
-    matrix: Array
-    actual: Array
-    chances: Array
-    """These two are for the rows that have probabilities."""
-
-
-Report = Callable[[_Outcomes], Mapping[str, Any]]
+Report = Callable[[Outcomes], Mapping[str, Any]]
 
 
 def _as_class(own: Column, common: Column, value: Node) -> Node:
@@ -70,17 +62,18 @@ def _plan(report: Report, shape: Shape, arguments: Arguments) -> Plan:
         feed = Feed(fields | {"classes": listed, "chances": cast(call("map_values", maps.sql), "DOUBLE[]")})
 
     def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
-        groups, outcomes = Groups(tables["tbl"], keys, workers), _reader(tables["tbl"], common, workers)
-        return report_result(
-            shape, groups, groups.each(lambda rows: report(found) if (found := outcomes(rows)) else {})
-        )
+        table = tables["tbl"]
+        groups = groups_in(table, keys, workers)
+        read = Predictions(table, common, workers).outcomes if table.blocks is None else in_passes(table.blocks, common)
+        return report_result(shape, groups, groups.each(lambda rows: report(found) if (found := read(rows)) else {}))
 
     typed = {
         name: cast(result_field(name), common.type) for name in ("class", "actual", "predicted") if name in shape.fields
     }
     plan = report_plan({"tbl": feed}, fit, shape, keys, typed)
     unwanted = _OF_CHANCES if "accuracy" in shape.fields and not maps else ()
-    return replace(plan, columns={name: value for name, value in plan.columns.items() if name not in unwanted})
+    columns = {name: value for name, value in plan.columns.items() if name not in unwanted}
+    return replace(plan, columns=columns, in_passes=fit, growth=4)
 
 
 def _probabilities(arguments: Arguments, shape: Shape) -> Column | None:
@@ -99,50 +92,18 @@ def _probabilities(arguments: Arguments, shape: Shape) -> Column | None:
     return found
 
 
-def _reader(table: Table, common: Column, workers: Workers) -> Callable[[Rows], _Outcomes | None]:
-    counts, has_chances = table.doubles("count") if table.has("count") else None, table.has("chances")
-    starts, listed, chances = np.zeros(table.rows + 1, np.int64), list[pa.Array](), np.zeros(0)
-    if has_chances:
-        from dbmine.features.lists import unnest
-
-        (starts, listed), chances = unnest(table.pop("classes")), doubles(unnest(table.pop("chances"))[1])
-        if (wrong := ~((chances >= 0) & (chances <= 1 + 1e-9))).any():
-            raise MiningError(f"a probability is from 0 to 1, but one is {chances[wrong][0]:g}.".replace("nan", "NULL"))
-    codes, values = factorize([*table.pop("actual"), *table.pop("predicted"), *listed], workers)
-    (actuals, predictions, keys), texts = np.split(codes, [table.rows, 2 * table.rows]), key_text(common, values)
-
-    def outcomes(rows: Rows) -> _Outcomes | None:
-        rows = np.arange(table.rows)[rows]
-        rows = rows[actuals[rows] >= 0]
-        if not len(rows):
-            return None
-        lengths = starts[rows + 1] - starts[rows]
-        entries = np.arange(lengths.sum()) + np.repeat(starts[rows] - (np.cumsum(lengths) - lengths), lengths)
-        guesses = np.where(predictions[rows] < 0, len(texts), predictions[rows])
-        used, places = used_codes(np.concatenate([actuals[rows], guesses, keys[entries], [len(texts)]]))
-        actual, guessed, named = np.split(places[:-1], [len(rows), 2 * len(rows)])
-        if (k := len(used) - 1) > _MAX_CLASSES:
-            raise MiningError(
-                f"there are {k:,} classes, and the limit is {_MAX_CLASSES:,}. Are these the right columns?"
-            )
-        matrix = np.bincount(actual * (k + 1) + guessed, None if counts is None else counts[rows], k * (k + 1))
-        spread = np.zeros((np.count_nonzero(lengths), k))
-        spread[np.repeat(np.arange(len(spread)), lengths[lengths > 0]), named] = chances[entries]
-        return _Outcomes(texts.take(used[:-1]), matrix.reshape(k, k + 1).astype(np.int64), actual[lengths > 0], spread)
-
-    return outcomes
-
-
-def _overall(found: _Outcomes) -> dict[str, list]:
-    row = figures.overall(found.matrix) | (figures.of_chances(found.actual, found.chances) if len(found.actual) else {})
+def _overall(found: Outcomes) -> dict[str, list]:
+    row = figures.overall(found.matrix)
+    if found.errors[0].any():
+        row |= figures.of_chances(*found.errors, found.areas())
     return {name: [value] for name, value in row.items()}
 
 
-def _by_class(found: _Outcomes) -> dict[str, Any]:
-    return {"class": found.classes, **figures.by_class(found.matrix), "auc": figures.areas(found.actual, found.chances)}
+def _by_class(found: Outcomes) -> dict[str, Any]:
+    return {"class": found.classes, **figures.by_class(found.matrix), "auc": found.areas()}
 
 
-def _cells(found: _Outcomes) -> dict[str, Any]:
+def _cells(found: Outcomes) -> dict[str, Any]:
     matrix = found.matrix if found.matrix[:, -1].any() else found.matrix[:, :-1]
     actual, predicted = np.divmod(np.arange(matrix.size), matrix.shape[1])
     guesses = pa.array(predicted, mask=predicted == len(matrix))

@@ -19,9 +19,11 @@ from dbmine.features.schema import folded
 from dbmine.features.table import Table
 from dbmine.functions.carriers import carried
 from dbmine.functions.declaration import Arguments, Result
+from dbmine.rules.block_baskets import BlockBaskets
 from dbmine.rules.constraints import Constraints
-from dbmine.rules.itemsets import TooMany
+from dbmine.rules.itemsets import TooMany, busiest
 from dbmine.rules.miner import Miner, RuleOptions, Rules
+from dbmine.rules.partitioned import PartitionedMiner
 from dbmine.rules.spelling import Speller
 from dbmine.rules.top import top_rules
 from dbmine.rules.trie import ANTECEDENT, CONSEQUENT, COUNT, HOLDERS, ITEM, Itemsets, members_of, unnegated
@@ -35,11 +37,15 @@ class Mining:
         self, arguments: Arguments, source: BasketColumns, tables: Mapping[str, Table], workers: Workers
     ) -> None:
         self._arguments, self._source = arguments, source
-        divide = partial(cutting, bins=arguments["bins"], max_merge=arguments["max_merge"])
-        self._baskets = baskets = Baskets(tables["tbl"], tables.get("taxonomy"), source, divide, workers)
-        sides = [self._side(side, tables.get(side)) for side in ("antecedent", "consequent")]
-        constraints = Constraints(baskets.families, baskets.ancestors, *sides)
-        self._miner = Miner(baskets, constraints, arguments["max_len"] or _UNLIMITED, workers)
+        table, taxonomy, max_len = tables["tbl"], tables.get("taxonomy"), arguments["max_len"] or _UNLIMITED
+        self._baskets: Baskets | BlockBaskets
+        if table.blocks is None:
+            divide = partial(cutting, bins=arguments["bins"], max_merge=arguments["max_merge"])
+            self._baskets = Baskets(table, taxonomy, source, divide, workers)
+            self._miner = Miner.of(self._baskets, self._constraints(tables), max_len, workers)
+        else:
+            self._baskets = BlockBaskets(table, taxonomy, source, arguments["bins"], arguments["max_merge"], workers)
+            self._miner = PartitionedMiner(self._baskets, self._constraints(tables), max_len, workers)
         self._min_counts = self._miner.database.min_counts(
             arguments["minsup"] or Fraction(0), arguments["min_count"] or 1
         )
@@ -79,7 +85,7 @@ class Mining:
             parts, count = [], 0
             for rules in top_rules(self._miner, given["k"], self._min_counts, options, limit):
                 if (count := count + len(rules.rows)) > max_rows:
-                    raise TooMany("rules", max_rows, [rules.groups()])
+                    raise TooMany("rules", max_rows, busiest([rules.groups()]))
                 if len(rules.rows):
                     parts.append(self._rule_result(rules, False).read(pa.array(np.arange(len(rules.rows)))))
         except TooMany as excess:
@@ -105,6 +111,10 @@ class Mining:
 
     def _output(self, found: Itemsets, values: Array | None) -> "_Output":
         return _Output(found, self._miner.database.items.values[found.items], values, self._baskets, self._source)
+
+    def _constraints(self, tables: Mapping[str, Table]) -> Constraints:
+        sides = [self._side(side, tables.get(side)) for side in ("antecedent", "consequent")]
+        return Constraints(self._baskets.families, self._baskets.ancestors, *sides)
 
     def _side(self, option: str, cast: Table | None) -> Array | None:
         """Which values an option lists. A column's name stands for all its items."""
@@ -153,7 +163,12 @@ class _Output:
     """All that reading needs, so that the baskets can go."""
 
     def __init__(
-        self, found: Itemsets, codes: Array, values: Array | None, baskets: Baskets, source: BasketColumns
+        self,
+        found: Itemsets,
+        codes: Array,
+        values: Array | None,
+        baskets: Baskets | BlockBaskets,
+        source: BasketColumns,
     ) -> None:
         used, places = np.unique(codes, return_inverse=True)
         items = baskets.values.take(used)

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
 from dbmine.functions.arguments import GROUP_BY, PREFIX, TABLE, Parameter, number, required, whole
 from dbmine.functions.cluster_options import MetricInput, space_options
 from dbmine.functions.declaration import Arguments, Plan, Result, Shape, TableFunction, in_code, result_field
 from dbmine.functions.feature_input import Group, Labelled, Tables
+from dbmine.functions.in_passes import FieldsOf, InPasses
 from dbmine.functions.models import MODEL_COLUMNS, MODELS, StoredModels, model_shape
 from dbmine.functions.preparing import element
+from dbmine.passes.blocks import VALUES
 from dbmine.syntax import Fields, Node, struct
 
 if TYPE_CHECKING:
@@ -71,21 +71,15 @@ def _plan_pca(arguments: Arguments) -> Plan:
     source = _source(arguments)
 
     def label(group: Group) -> Labelled | None:
-        from dbmine.preparation.lookup import project
+        found = _fit(source, group)
+        return found and Labelled(found[0].used, [found[1].scores(found[0].points, group.workers)])
 
-        if not (found := _fit(source, group)):
-            return None
-        (points, _, used, _), model = found
-        blocks, lines = (
-            group.workers.blocks(len(points), model.loadings.size),
-            (model.means[None], model.loadings[None]),
-        )
-        parts = group.workers.map(
-            lambda block: project(points[slice(*block)], np.zeros(block[1] - block[0], np.int32), *lines), blocks
-        )
-        return Labelled(used, [np.concatenate(parts)])
+    def label_blocks(group: Group) -> FieldsOf | None:
+        found = _fit(source, group)
+        return found and (lambda block, workers: [found[1].scores(block[VALUES], workers)])
 
-    return replace(source.labelling(_SCORES, label), columns=_columns(arguments["components"]))
+    in_passes = InPasses(source).labelling(_SCORES, label_blocks)
+    return replace(source.labelling(_SCORES, label), columns=_columns(arguments["components"]), in_passes=in_passes)
 
 
 def _plan_fit(arguments: Arguments) -> Plan:
@@ -103,7 +97,7 @@ def _plan_fit(arguments: Arguments) -> Plan:
             "explained": shares,
         }
 
-    plan = source.modelling(_MODEL, row)
+    plan = replace(source.modelling(_MODEL, row), in_passes=InPasses(source).modelling(_MODEL, row))
     if not arguments["components"]:
         return plan
     return replace(

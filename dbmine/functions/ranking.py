@@ -1,24 +1,30 @@
 """`roc_curve` and `lift_table`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.evaluation import curves
+from dbmine.evaluation.ranking import Ranking, tally
 from dbmine.features.groups import Groups, Rows, group_fields
 from dbmine.features.keys import comparable
 from dbmine.features.selection import NUMERIC
-from dbmine.features.table import Table
+from dbmine.features.slabs import groups_in
+from dbmine.features.table import SLAB, Table
 from dbmine.functions.arguments import COLUMN, GROUP_BY, PREFIX, VALUE, Parameter, required, whole
 from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, in_code
 from dbmine.functions.evaluation import ACTUAL, PREDICTIONS
 from dbmine.functions.feature_input import report_plan, report_result
+from dbmine.passes.blocks import Block, added
+from dbmine.passes.shelf import Shelf
 from dbmine.syntax import cast, literal, sql
 
-Curve = Callable[..., Mapping[str, np.ndarray]]
+Curve = Callable[..., Iterator[Mapping[str, np.ndarray]]]
 
 
 def _plan(curve: Curve, shape: Shape, arguments: Arguments) -> Plan:
@@ -36,29 +42,53 @@ def _plan(curve: Curve, shape: Shape, arguments: Arguments) -> Plan:
     }
     known = [sql("$value IS NOT NULL", value=comparable(each)) for each in (actual, score)]
 
-    def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
-        table = tables["tbl"]
-        groups, scores, is_positive = (
-            Groups(table, keys, workers),
-            table.doubles("score") + 0.0,
-            table.doubles("is_positive") > 0,
-        )
-        if len(scores) and not is_positive.any():
+    def check(rows: int, positives: int) -> None:
+        if rows and not positives:
             raise MiningError(
                 f"positive is {show(arguments['positive'])}, but no scored row has that in {show(actual.name)}."
             )
 
+    def parts(ranking: Ranking) -> Iterator[Mapping[str, np.ndarray]]:
+        return curve(ranking, *([arguments["bins"]] if "bins" in arguments else []))
+
+    def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
+        groups, (scores, is_positive) = Groups(tables["tbl"], keys, workers), _read(tables["tbl"])
+        if not tables["tbl"].is_part:
+            check(len(scores), np.count_nonzero(is_positive))
+
         def points(rows: Rows) -> Mapping[str, np.ndarray]:
             own, marks = scores[rows], is_positive[rows]
-            return (
-                curve(own[marks], own[~marks], *([arguments["bins"]] if "bins" in arguments else []))
-                if len(own)
-                else {}
-            )
+            return next(parts(Ranking.of(own[marks], own[~marks]))) if len(own) else {}
 
         return report_result(shape, groups, groups.each(points))
 
-    return report_plan({"tbl": Feed(fields | group_fields(keys), known)}, fit, shape, keys, {})
+    def in_passes(tables: Mapping[str, Table], workers: Workers) -> Result:
+        groups, blocks = groups_in(tables["tbl"], keys, workers), tables["tbl"].blocks
+        assert blocks is not None
+        positives, shelf = blocks.update(added, _tally_block), Shelf(len(shape.fields), workers)
+        for part in parts(Ranking.of_blocks(blocks, "tally", positives, len(blocks) - positives)):
+            result = report_result(shape, groups, [part])
+            shelf.append(result.read(pa.array(np.arange(result.rows or 0))))
+        return Result(shelf.take, shelf.rows)
+
+    plan = report_plan({"tbl": Feed(fields | group_fields(keys), known)}, fit, shape, keys, {})
+    return replace(
+        plan, in_passes=in_passes, check=lambda blocks: check(len(blocks), blocks.fold(added, _positives)), growth=4
+    )
+
+
+def _read(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    return table.doubles("score") + 0.0, table.doubles("is_positive") > 0
+
+
+def _positives(block: Block, _: Workers) -> int:
+    return block[SLAB]["is_positive"].true_count
+
+
+def _tally_block(block: Block, _: Workers) -> int:
+    scores, is_positive = _read(Table.of([block.pop(SLAB)]))
+    block["tally"] = tally(scores[is_positive], scores[~is_positive])
+    return int(np.count_nonzero(is_positive))
 
 
 def _declare(curve: Curve, description: str, fields: dict[str, str], *options: Parameter) -> TableFunction:

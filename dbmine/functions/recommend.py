@@ -50,7 +50,7 @@ def _plan(arguments: Arguments) -> Plan:
         **{name: cast(_rule_column(rules, name, NUMERIC).sql, "DOUBLE") for name in ("confidence", "lift")},
         **lookup.fields([key.sql for key in lookup.keys]),
     }
-    fields, conditions, grouping = source.query(any_grouping=False)
+    fields, conditions, grouping = source.query()
     merge = partial(call, "any_value") if grouping else lambda value: value
     if lookup.keys:
         fields = {**fields, "key": merge(lookup.scored_fields(arguments["tbl"], [])["key"])}

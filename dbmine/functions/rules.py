@@ -8,7 +8,7 @@ from typing import Any, Literal
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
 from dbmine.features.basket_columns import find_baskets
-from dbmine.features.keys import key_sql
+from dbmine.features.keys import comparable, key_sql
 from dbmine.features.schema import Column
 from dbmine.features.table import Table
 from dbmine.functions.arguments import (
@@ -112,12 +112,17 @@ def _plan(output: Output, arguments: Arguments) -> Plan:
 
     list_type = f"{source.item.type}[]"
     columns = _itemset_columns(list_type) if output == "itemsets" else _rule_columns(list_type, output != "rules")
+    by_item, tid = source.query_by_item(), [*map(comparable, source.tid)]
+    feed = Feed(*source.query(), if_small=by_item and Feed(*by_item), together=tid)
     return Plan(
-        feeds={"tbl": Feed(*source.query()), **taxonomy_feed(source), **_listed_items(source.item, arguments)},
+        feeds={"tbl": feed, **taxonomy_feed(source), **_listed_items(source.item, arguments)},
         fit=fit,
         shape=_SHAPES[output.removeprefix("negative "), bool(source.value)][carrier(source.item)],
         keys=group_columns(source.groups),
         columns={**columns, **(result_fields("value") if source.value else {})},
+        in_passes=None if output == "negative rules" else fit,
+        growth=3,
+        advice="give it a sample of the baskets",
     )
 
 

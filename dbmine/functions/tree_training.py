@@ -13,6 +13,7 @@ from dbmine.features.keys import MISSING, factorize, key_sql, key_text, used_cod
 from dbmine.features.matrix import feature_fields, keep_seen_categories, read_training_matrix
 from dbmine.features.schema import Column
 from dbmine.features.selection import CATEGORICAL, NUMERIC, select_features
+from dbmine.features.slabs import vocabulary
 from dbmine.features.table import Table
 from dbmine.functions.arguments import (
     COLUMN,
@@ -31,11 +32,14 @@ from dbmine.functions.arguments import (
     whole,
 )
 from dbmine.functions.declaration import Arguments
+from dbmine.passes.blocks import Blocks
 from dbmine.syntax import cast
 
 if TYPE_CHECKING:
-    from dbmine.trees.fitting import Learner, Settings
+    from dbmine.trees.fitting import Learner
     from dbmine.trees.growing import Examples
+    from dbmine.trees.model import Target
+    from dbmine.trees.settings import Settings
 
 Array = np.ndarray
 Output = TypeVar("Output")
@@ -82,7 +86,7 @@ class Lesson(NamedTuple):
 
 
 def tree_settings(arguments: Arguments) -> "Settings":
-    from dbmine.trees.fitting import Settings
+    from dbmine.trees.settings import Settings
 
     given = {each.name: each.default for each in TREE_OPTIONS} | {**arguments}
     given |= {
@@ -102,16 +106,40 @@ class Training:
             raise MiningError(f"{show(self.target.name)} can't be both the target and part of group_by.")
         if arguments["ccp_alpha"] is not None and arguments["algorithm"] != "cart":
             raise MiningError("ccp_alpha is for algorithm := 'cart'. The others are pruned by confidence.")
-        self._weight = schema.find_number(arguments["weight"], "weight")
-        named = [self.target, *self.groups, *reserved, *filter(None, [self._weight])]
+        self.weight = schema.find_number(arguments["weight"], "weight")
+        named = [self.target, *self.groups, *reserved, *filter(None, [self.weight])]
         self.selection = select_features(schema, arguments, NUMERIC + CATEGORICAL, named)
         self.fields = {
             **feature_fields(self.selection.columns),
             "target": key_sql(self.target),
             **group_fields(self.groups),
         }
-        if self._weight:
-            self.fields["weight"] = cast(self._weight.sql, "DOUBLE")
+        if self.weight:
+            self.fields["weight"] = cast(self.weight.sql, "DOUBLE")
+
+    @property
+    def settings(self) -> "Settings":
+        return tree_settings(self._arguments)
+
+    @property
+    def advice(self) -> str | None:
+        """What it would take to grow the tree in passes, or None if it can be."""
+        given = self._arguments
+        if not given["max_bins"]:
+            return "set max_bins := 255, with which a tree grows in passes over rows on disk"
+        if given["algorithm"] == "cart" and given["prune"] and given["ccp_alpha"] is None:
+            return "give ccp_alpha, such as 1e-5, since its cross-validation can't run in passes over rows on disk"
+        return None
+
+    def check(self, blocks: Blocks) -> None:
+        if isinstance(self._arguments["class_weight"], Mapping):
+            self._check_class_weights(vocabulary(blocks, "target"))
+
+    def without_examples(self, rows: int) -> tuple[None, int, int]:
+        if not self.groups:
+            wanted = f"a value in {show(self.target.name)}" + " and a weight above 0" * bool(self.weight)
+            raise MiningError(f"{self._table} has no rows with {wanted} to learn from.")
+        return None, 0, rows
 
     def each(
         self, table: Table, workers: Workers, learn: Callable[[Lesson], Output]
@@ -119,10 +147,10 @@ class Training:
         """For each group what is learnt, if it has any examples, and the numbers of rows used and skipped."""
         from dbmine.trees.fitting import Learner
         from dbmine.trees.growing import Examples
-        from dbmine.trees.model import Target
 
         groups, targets = Groups(table, self.groups, workers), factorize(table.pop("target"), workers)
-        self._check_class_weights(targets.values)
+        if not table.is_part:
+            self._check_class_weights(targets.values)
         weights, is_usable = self._weights(table, groups), targets.codes != MISSING
         is_usable &= True if weights is None else weights > 0
         matrix, features = read_training_matrix(table, self.selection, "F", groups.blame_row, workers)
@@ -132,10 +160,7 @@ class Training:
         def fit_group(rows: Rows) -> tuple[Output | None, int, int]:
             usable = is_usable[rows]
             if not usable.any():
-                if not self.groups:
-                    wanted = f"a value in {show(self.target.name)}" + " and a weight above 0" * bool(self._weight)
-                    raise MiningError(f"{self._table} has no rows with {wanted} to learn from.")
-                return None, 0, len(usable)
+                return self.without_examples(len(usable))
             if not usable.all():
                 rows = np.flatnonzero(usable) if isinstance(rows, slice) else rows[usable]
             values = matrix.T if isinstance(rows, slice) else matrix.T.take(rows, axis=1)
@@ -143,30 +168,25 @@ class Training:
                 keep_seen_categories(values[place], feature) if is_text and feature.type == "category" else feature
                 for place, (feature, is_text) in enumerate(zip(features, undeclared, strict=True))
             ]
-            labels, classes = self._classes(targets.codes[rows], targets.values)
+            labels, target = self.classes_of(targets.codes[rows], targets.values)
             amounts = np.ones(len(labels)) if weights is None else weights[rows] / min(1.0, weights[rows].mean())
-            learner = Learner(
-                values,
-                own,
-                Target(self.target.name, classes, _kind(self.target)),
-                tree_settings(self._arguments),
-                workers,
-            )
+            learner = Learner(values, own, target, self.settings, workers)
             examples = Examples(np.arange(len(labels), dtype=np.uint32), labels.astype(np.uint16), amounts)
             return learn(Lesson(rows, learner, examples)), len(labels), len(usable) - len(labels)
 
         return groups, groups.each(fit_group)
 
     def weighted(self, examples: "Examples", classes: Sequence[str]) -> "Examples":
-        given = self._arguments["class_weight"]
-        if given is None:
+        if self._arguments["class_weight"] is None:
             return examples
-        if isinstance(given, Mapping):
-            factors = np.array([given.get(name, 1.0) for name in classes])
-        else:
-            totals = np.bincount(examples.classes, examples.weights, len(classes))
-            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)
+        factors = self.class_factors(np.bincount(examples.classes, examples.weights, len(classes)), classes)
         return examples._replace(weights=examples.weights * factors[examples.classes])
+
+    def class_factors(self, totals: Array, classes: Sequence[str]) -> Array:
+        given = self._arguments["class_weight"] or {}
+        if isinstance(given, Mapping):
+            return np.array([given.get(name, 1.0) for name in classes])
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)
 
     def _check_class_weights(self, values: pa.Array) -> None:
         given = self._arguments["class_weight"]
@@ -178,15 +198,16 @@ class Training:
                 raise MiningError("a class_weight is over a million. Scale them down.")
 
     def _weights(self, table: Table, groups: Groups) -> Array | None:
-        if not self._weight:
+        if not self.weight:
             return None
         weights = table.doubles("weight")
-        if (wrong := (weights < 0) | (weights > 1e12)).any():
-            message = f"a weight is from 0 to 1e12, but {show(self._weight.name)} holds {weights[wrong][0]:g}."
-            raise groups.blame_row(int(wrong.argmax()), message)
+        if wrong := wrong_weight(weights, self.weight.name):
+            raise groups.blame_row(*wrong)
         return weights
 
-    def _classes(self, codes: Array, values: pa.Array) -> tuple[Array, tuple[str, ...]]:
+    def classes_of(self, codes: Array, values: pa.Array) -> "tuple[Array, Target]":
+        from dbmine.trees.model import Target
+
         used, labels = used_codes(codes)
         if len(used) > MAX_CLASSES:
             raise MiningError(
@@ -194,8 +215,17 @@ class Training:
                 f"{MAX_CLASSES:,} classes. Cut a number into ranges first, with discretize or CASE."
             )
         if 0 < len(self.target.labels) <= MAX_CLASSES:
-            return values.to_numpy()[codes], self.target.labels
-        return labels, tuple(key_text(self.target, values.take(used)).to_pylist())
+            labels, classes = values.to_numpy()[codes], self.target.labels
+        else:
+            classes = tuple(key_text(self.target, values.take(used)).to_pylist())
+        return labels, Target(self.target.name, classes, _kind(self.target))
+
+
+def wrong_weight(weights: Array, name: str) -> tuple[int, str] | None:
+    """The first such row, and what is wrong with it."""
+    if not (wrong := (weights < 0) | (weights > 1e12)).any():
+        return None
+    return int(wrong.argmax()), f"a weight is from 0 to 1e12, but {show(name)} holds {weights[wrong][0]:g}."
 
 
 def _kind(target: Column) -> str:

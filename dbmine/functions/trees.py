@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
+from dbmine.features.parts import parts_by_group
 from dbmine.features.positions import Positions
 from dbmine.features.schema import Schema
+from dbmine.features.slabs import first_row, groups_in
 from dbmine.features.table import Table
 from dbmine.functions.arguments import PREFIX, TABLE, VALUE, Parameter, number, required, whole
 from dbmine.functions.declaration import (
@@ -108,7 +110,17 @@ def _fit_trees(training: Training, table: Table, workers: Workers) -> tuple[Any,
     def learn(lesson: Lesson) -> "Tree":
         return lesson.learner.fit(training.weighted(lesson.examples, lesson.learner.target.classes))
 
-    return training.each(table, workers, learn)
+    if (blocks := table.blocks) is None:
+        return training.each(table, workers, learn)
+    from dbmine.functions.tree_blocks import fit_blocks
+
+    groups = groups_in(table, training.groups, workers)
+    return groups, groups.each(lambda _: fit_blocks(training, blocks))
+
+
+def _spilling(plan: Plan, training: Training, splits_itself: bool = False) -> Plan:
+    in_passes = plan.fit if splits_itself or not training.advice else None
+    return replace(plan, in_passes=in_passes, check=training.check, growth=3, advice=training.advice or plan.advice)
 
 
 def _plan_classify(arguments: Arguments) -> Plan:
@@ -117,16 +129,21 @@ def _plan_classify(arguments: Arguments) -> Plan:
     present = [column for feature in training.selection.features if (column := schema.get(feature.name))]
 
     def fit(tables: Tables, workers: Workers) -> Result:
-        groups, fitted = _fit_trees(training, tables["train"], workers)
-        keys = lookup.keys_of_groups(tables["train"], groups)
-        return _scoring(keys, [tree for tree, _, _ in fitted], lookup, tables, arguments)
+        keys, trees = [], []
+        for part in parts_by_group(tables["train"], training.groups, not training.advice, workers):
+            keyed = part if part.blocks is None else first_row(part.blocks)
+            groups, fitted = _fit_trees(training, part, workers)
+            keys += lookup.keys_of_groups(keyed, groups)
+            trees += [tree for tree, _, _ in fitted]
+        return _scoring(keys, trees, lookup, tables, arguments)
 
     feeds = {"train": Feed(training.fields | lookup.fields([column.sql for column in training.groups]))}
     columns, scored = (
         _prediction_columns(class_type, arguments, {"reason": spelled("ending")}),
         lookup.scored_fields(schema, present),
     )
-    return Plan(feeds | _positive_feed(class_type, arguments), fit, _PREDICTIONS, columns, extends="tbl", scored=scored)
+    plan = Plan(feeds | _positive_feed(class_type, arguments), fit, _PREDICTIONS, columns, extends="tbl", scored=scored)
+    return _spilling(plan, training, splits_itself=bool(training.groups))
 
 
 def _plan_fit(arguments: Arguments) -> Plan:
@@ -142,7 +159,9 @@ def _plan_fit(arguments: Arguments) -> Plan:
 
     columns = model_columns(_MODEL, training.selection)
     columns["classes"] = cast(columns["classes"], f"{training.target.type}[]")
-    return Plan({"train": Feed(training.fields)}, fit, _MODEL, columns, keys=group_key(training.groups))
+    return _spilling(
+        Plan({"train": Feed(training.fields)}, fit, _MODEL, columns, keys=group_key(training.groups)), training
+    )
 
 
 def stored_class_type(models: Schema) -> str:
@@ -208,9 +227,9 @@ def _plan_cross_validate(arguments: Arguments) -> Plan:
     feeds = {"tbl": Feed(training.fields | draw_field(arguments["tbl"], keys))} | _positive_feed(
         training.target.type, arguments
     )
-    return Plan(
-        feeds, fit, _FOLDED, _prediction_columns(training.target.type, arguments, result_fields("fold")), extends="tbl"
-    )
+    columns = _prediction_columns(training.target.type, arguments, result_fields("fold"))
+    advice = "test on held-out rows instead, with train_test_split and tree_classify(..., max_bins := 255)"
+    return Plan(feeds, fit, _FOLDED, columns, extends="tbl", check=training.check, growth=4, advice=advice)
 
 
 TREE_CLASSIFY = TableFunction(

@@ -4,7 +4,7 @@ An algorithm is written once, as steps that make a partial result of one block, 
 block, whose step may use all the threads. A step is a function of a module, so that it can be sent to another machine.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -21,6 +21,9 @@ Given = ParamSpec("Given")
 Merge = Callable[[list[Any]], Any]
 VALUES = "values"
 """A block's float64[rows, features]."""
+LABEL = "label"
+"""The codes of a column that is not a feature, such as clusters or classes."""
+_DEALT = "dealt"
 
 
 class Block:
@@ -57,6 +60,12 @@ class Block:
     def drop(self, *names: str) -> None:
         for name in names:
             self._arrays.pop(name, None)
+
+    def deal(self, rows: pa.RecordBatch, part_of_row: Array, parts: int) -> None:
+        """For `Blocks.exchange`."""
+        self.notes[_DEALT] = np.append(0, np.cumsum(np.bincount(part_of_row, minlength=parts)))
+        narrow = part_of_row.astype(np.uint16) if parts < 1 << 16 else part_of_row  # numpy sorts these by digit.
+        self[_DEALT] = rows.take(np.argsort(narrow, kind="stable"))
 
     def keep_rows(self, rows: Array) -> None:
         """While all its arrays are by row."""
@@ -99,6 +108,8 @@ def first_found(parts: list[Any]) -> Any:
 class Blocks:
     """The blocks on this machine. Like a matrix, it has a `shape` and a length."""
 
+    machines, is_local = 1, True
+
     def __init__(self, blocks: Sequence[Block], shape: tuple[int, ...], workers: Workers) -> None:
         self.here, self.shape, self.workers = blocks, shape, workers
 
@@ -112,13 +123,14 @@ class Blocks:
         return self.shape[0]
 
     @property
+    def room(self) -> int:
+        """The memory that a step may take, on the machine with the least."""
+        return self.workers.memory.room
+
+    @property
     def whole(self) -> Block | None:
         """The only block, if it is in memory."""
         return self.here[0] if len(self.here) == 1 and not self.here[0].spill else None
-
-    @property
-    def machines(self) -> int:
-        return 1
 
     def fold(
         self,
@@ -150,8 +162,27 @@ class Blocks:
         """`step(blocks, *given)` with each machine's own blocks."""
         return [step(self, *given)]
 
+    def exchange(self, parts: int, work: Callable[..., Output], *given: Any) -> Iterator[Output]:
+        """`work(pieces, workers, part, *given)` for each part in turn, on the pieces that the blocks have dealt."""
+        return (work(self.pieces(part), self.workers, part, *given) for part in range(parts))
+
+    def pieces(self, part: int) -> Iterator[pa.RecordBatch]:
+        for block in self.here:
+            self.workers.checkpoint()
+            start, stop = block.notes[_DEALT][part : part + 2]
+            if start < stop:
+                yield block[_DEALT].take(np.arange(start, stop))  # A copy, so that the rest needn't stay mapped.
+
 
 Matrix = Array | Blocks
+
+
+def packed(needs: Array, most: float) -> list[int]:
+    """The bounds of runs that fit together."""
+    reach, bounds = np.append(0, np.cumsum(needs)), [0]
+    while bounds[-1] < len(needs):
+        bounds.append(max(bounds[-1] + 1, int(reach.searchsorted(reach[bounds[-1]] + most, "right")) - 1))
+    return bounds
 
 
 def split_blocks(blocks: Blocks, row_bytes: int) -> None:

@@ -1,7 +1,7 @@
 """The values at given ranks of each column, exactly.
 
 Each block sorts its own columns once. The range that holds a rank is then narrowed by counting the values up to some
-pivots, which takes no more than thirteen rounds.
+pivots, which are evenly spaced among the doubles in the range.
 """
 
 import numpy as np
@@ -10,7 +10,6 @@ from dbmine.compute.workers import Workers
 from dbmine.passes.blocks import VALUES, Block, Blocks, LowestDistinct, added
 
 Array = np.ndarray
-_WAYS = 32
 _SIGN = np.uint64(1 << 63)
 
 
@@ -32,16 +31,17 @@ class SortedColumns:
         """`ranks` is int64[columns, wanted], from 0. A column with no values gives NaN."""
         if self._blocks.whole:
             return np.take_along_axis(self._blocks.whole["sorted"], np.maximum(ranks, 0), axis=1)
+        ways = 32 if ranks.size < 256 else 8
         low, high = (np.full(ranks.shape, _ordered(np.array([end]))[0]) for end in (-np.inf, np.inf))
+        low[self.counts == 0] = high[self.counts == 0]
         while (low < high).any():
-            steps = (high - low) // np.uint64(_WAYS) + np.uint64(1)
-            pivots = np.minimum(
-                low[..., None] + steps[..., None] * np.arange(1, _WAYS, dtype=np.uint64) - 1, high[..., None]
-            )
-            passed = (self._blocks.fold(added, _count_up_to, _value(pivots)) <= ranks[..., None]).sum(axis=2)
-            low = np.minimum(low + steps * passed.astype(np.uint64), high)
-            high = np.minimum(low + steps - np.uint64(1), high)
-        return np.where(self.counts[:, None] > 0, _value(low) + 0.0, np.nan)
+            steps = (high - low) // np.uint64(ways)
+            pivots = low[..., None] + steps[..., None] * np.arange(1, ways, dtype=np.uint64)
+            counts, below, above = self._blocks.fold(_closest, _around, _value(pivots))
+            is_passed = counts <= ranks[..., None]
+            low = np.maximum(low, _ordered(np.where(is_passed, above, -np.inf).max(axis=2) + 0.0))
+            high = np.minimum(high, _ordered(np.where(is_passed, np.inf, below).min(axis=2) + 0.0))
+        return np.where(self.counts[:, None] > 0, _value(low), np.nan)
 
     def few_distinct(self, most: int) -> tuple[Array, ...]:
         """Each column's distinct values, of which it stops at `most`."""
@@ -66,8 +66,24 @@ def _forget(block: Block, _: Workers) -> None:
     block.drop("sorted")
 
 
-def _count_up_to(block: Block, _: Workers, pivots: Array) -> Array:
-    return np.array([own.searchsorted(each, "right") for own, each in zip(block["sorted"], pivots, strict=True)])
+def _around(block: Block, _: Workers, pivots: Array) -> tuple[Array, Array, Array]:
+    """For each pivot: how many values reach no higher, the highest of those, and the lowest of the others."""
+    counts, below, above = (
+        np.zeros(pivots.shape, np.int64),
+        np.full(pivots.shape, -np.inf),
+        np.full(pivots.shape, np.inf),
+    )
+    for place, own in enumerate(block["sorted"]):
+        if len(own := own[: own.searchsorted(np.inf)]):
+            counts[place] = found = own.searchsorted(pivots[place], "right")
+            np.copyto(below[place], own.take(found - 1, mode="clip"), where=found > 0)
+            np.copyto(above[place], own.take(found, mode="clip"), where=found < len(own))
+    return counts, below, above
+
+
+def _closest(parts: list[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
+    counts, below, above = zip(*parts, strict=True)
+    return np.sum(counts, axis=0), np.max(below, axis=0), np.min(above, axis=0)
 
 
 def _distinct(block: Block, _: Workers, most: int) -> tuple[Array, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine import stored
+from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
 from dbmine.features.encoding import Encoded, encode
 from dbmine.features.schema import Schema
@@ -43,6 +44,13 @@ class Components(NamedTuple):
             * np.sign(loadings[np.arange(count), abs(loadings[:count]).round(9).argmax(axis=1)])[:, None]
         )
         return cls(encoding, missing, found.means, loadings + 0.0, variances[:count], total)
+
+    def scores(self, points: Array, workers: Workers) -> Array:
+        def share(rows: tuple[int, int]) -> Array:
+            own = points[slice(*rows)]
+            return project(own, np.zeros(len(own), np.int32), self.means[None], self.loadings[None])
+
+        return np.concatenate(workers.map(share, workers.blocks(len(points), self.loadings.size)))
 
     def to_text(self) -> str:
         arrays = {name: getattr(self, name).tolist() for name in ("means", "loadings", "variances")}

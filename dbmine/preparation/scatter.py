@@ -27,6 +27,7 @@ def scatter_of(points: Matrix, workers: Workers) -> Scatter:
     """Each part is centred before it is multiplied, so a large offset costs no digits."""
     blocks = Blocks.of(points, workers)
     origin = blocks.fold(first_found, _first_row)
+    assert origin is not None
     found = blocks.fold(merged, _block_scatter, origin)
     return found._replace(means=found.means + origin)
 

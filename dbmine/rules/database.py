@@ -41,8 +41,24 @@ class Database(NamedTuple):
         pieces = min(workers.threads, len(workers.blocks(len(self.members))))
         shares = np.array_split(np.arange(len(self.weights), dtype=np.uint32), pieces)
         parts = workers.map(lambda share: project(self[:3], share, len(rank), rank, len(kept), shortest, True), shares)
-        offsets, items, weights = zip(*parts, strict=True)
-        return offsets_of([np.diff(each) for each in offsets]), np.concatenate(items), np.concatenate(weights)
+        return end_to_end(parts)
+
+
+def end_to_end(parts: list[Merged]) -> Merged:
+    """It empties the list, so that a part can go once it is copied."""
+    if len(parts) == 1:
+        return parts.pop()
+    baskets, members = (sum(len(part[field]) for part in parts) for field in (2, 1))
+    offsets, items, weights = np.zeros(baskets + 1, np.int64), np.empty(members, np.uint32), np.empty(baskets, np.int32)
+    while parts:
+        own_offsets, own_items, own_weights = parts.pop()
+        baskets, members = baskets - len(own_weights), members - len(own_items)
+        offsets[baskets : baskets + len(own_offsets)] = own_offsets + members
+        items[members : members + len(own_items)], weights[baskets : baskets + len(own_weights)] = (
+            own_items,
+            own_weights,
+        )
+    return offsets, items, weights
 
 
 def number_items(baskets: Lists, values: int, group_of_basket: Array, groups: int, workers: Workers) -> Items:

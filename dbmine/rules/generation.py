@@ -10,7 +10,7 @@ from dbmine.compute.intrinsics import atomic_add, product_at_least
 from dbmine.compute.jit import helper, kernel
 from dbmine.compute.workers import Workers
 from dbmine.rules.constraints import FOR_ANTECEDENT, FOR_CONSEQUENT, Traits, has
-from dbmine.rules.itemsets import TooMany
+from dbmine.rules.itemsets import TooMany, busiest
 from dbmine.rules.lookup import Index, find
 from dbmine.rules.trie import ANTECEDENT, CONSEQUENT, COUNT, HOLDERS, ITEM, PARENT, SIZE, Itemsets, enlarged, unnegated
 
@@ -45,7 +45,7 @@ def collect(
     parts = workers.map(lambda block: make(*block, total, workers.stop), blocks)
     if total[0] > allowed:
         samples = [part[:: len(part) // 1000 + 1, ANTECEDENT] for part in parts]
-        raise TooMany("rules", allowed, [itemsets.groups_of(unnegated(sample)) for sample in samples])
+        raise TooMany("rules", allowed, busiest([itemsets.groups_of(unnegated(sample)) for sample in samples]))
     return np.concatenate(parts)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from dbmine.compute.workers import Workers
 from dbmine.features.baskets import Baskets
 from dbmine.rules.constraints import Constraints
-from dbmine.rules.database import gather, number_items
+from dbmine.rules.database import Database, gather, number_items
 from dbmine.rules.generation import Bounds, generate, round_up
-from dbmine.rules.itemsets import TooMany, Wanted, mine
+from dbmine.rules.itemsets import TooMany, Wanted, busiest, frequent_items, search_all
 from dbmine.rules.lookup import Index, index_itemsets, wholes_of
 from dbmine.rules.negative import check_pairs, negative_rules
 from dbmine.rules.redundancy import drop_redundant
@@ -41,20 +41,35 @@ class Rules(NamedTuple):
 
     def at_most(self, limit: int) -> "Rules":
         if len(self.rows) > limit:
-            raise TooMany("rules", limit, [self.groups()])
+            raise TooMany("rules", limit, busiest([self.groups()]))
         return self
 
 
 class Miner:
-    def __init__(self, baskets: Baskets, constraints: Constraints, max_len: int, workers: Workers) -> None:
-        lists, groups = baskets.pop_lists(), baskets.groups
-        items = number_items(lists, len(baskets.values), groups.codes, groups.count, workers)
-        self._ledger = baskets.lines and Ledger(baskets.lines, lists.members.copy(), baskets.weights)
-        self.database = gather(lists, baskets.weights, items, groups.count)
+    def __init__(
+        self, database: Database, ledger: Ledger | None, constraints: Constraints, max_len: int, workers: Workers
+    ) -> None:
+        self.database, self._ledger = database, ledger
         self._constraints, self.max_len, self._workers = constraints, max_len, workers
 
+    @staticmethod
+    def of(baskets: Baskets, constraints: Constraints, max_len: int, workers: Workers) -> "Miner":
+        lists, groups = baskets.pop_lists(), baskets.groups
+        items = number_items(lists, len(baskets.values), groups.codes, groups.count, workers)
+        ledger = baskets.lines and Ledger(baskets.lines, lists.members.copy(), baskets.weights)
+        return Miner(gather(lists, baskets.weights, items, groups.count), ledger, constraints, max_len, workers)
+
     def itemsets(self, min_counts: Array, kind: str, allowed: int) -> Itemsets:
-        return mine(self.database, min_counts, self._constraints, Wanted(self.max_len, allowed, kind), self._workers)
+        return self._mine(min_counts, Wanted(self.max_len, allowed, kind))
+
+    def _mine(self, min_counts: Array, wanted: Wanted) -> Itemsets:
+        frequent = frequent_items(self.database, min_counts, self._constraints, wanted)
+        merged = self.database.merged(frequent.codes[frequent.names], 2, self._workers)  # Single items are counted.
+        return frequent.itemsets(search_all(merged, frequent, wanted, self._workers))
+
+    def _sum(self, itemsets: Itemsets, present: Array, absent: Array | None) -> Array:
+        assert self._ledger
+        return sum_values(self._ledger, itemsets, present, absent, self._workers)
 
     def rules(
         self, min_counts: Array, options: RuleOptions, max_itemsets: int, max_rules: int, max_len: int | None = None
@@ -65,7 +80,8 @@ class Miner:
         wanted = Wanted(max(1, max_len - 1), max_itemsets)
         if not options.is_negative:
             wanted = Wanted(max_len, max_itemsets, required=self._rarer_side())
-        itemsets = mine(database, min_counts, constraints, wanted, workers)
+        itemsets = self._mine(min_counts, wanted)
+        workers.doing = lambda: f"making rules of {len(itemsets.rows):,} itemsets"
         traits, lookup = constraints.traits(database.items.values[itemsets.items]), index_itemsets(itemsets)
         least = *round_up(options.minconf, 2**62), *round_up(options.min_lift, 2**62)
         bounds = Bounds(*least, options.max_consequent, max_len, max_rules, int(not options.keeps_redundant))
@@ -79,15 +95,13 @@ class Miner:
         return Rules(rows, itemsets, lookup)
 
     def itemset_values(self, itemsets: Itemsets, listed: Array) -> Array:
-        assert self._ledger
-        return sum_values(self._ledger, itemsets, listed, None, self._workers)
+        return self._sum(itemsets, listed, None)
 
     def rule_values(self, rules: Rules, is_negative: bool) -> Array:
-        assert self._ledger
         if not is_negative:
             return self.itemset_values(rules.itemsets, wholes_of(rules.rows, *rules.lookup[1:]))
         sides = rules.rows[:, ANTECEDENT], rules.rows[:, CONSEQUENT]
-        return sum_values(self._ledger, rules.itemsets, np.maximum(*sides), ~np.minimum(*sides), self._workers)
+        return self._sum(rules.itemsets, np.maximum(*sides), ~np.minimum(*sides))
 
     def _rarer_side(self) -> Array | None:
         """Of `antecedent` and `consequent`, the one that narrows the search more."""

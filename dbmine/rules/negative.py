@@ -28,7 +28,7 @@ def check_pairs(itemsets: Itemsets, max_len: int, max_itemsets: int) -> None:
     by_size = np.bincount(groups * width + sizes, minlength=(groups.max(initial=0) + 1) * width).reshape(-1, width)
     pairs = (by_size * by_size.cumsum(axis=1)[:, np.clip(max_len - np.arange(width), 0, width - 1)]).sum(axis=1)
     if pairs.sum() > _PAIRS_PER_ROW * max_itemsets:
-        raise TooMany("pairs of frequent itemsets", _PAIRS_PER_ROW * max_itemsets, [pairs.argmax(keepdims=True)])
+        raise TooMany("pairs of frequent itemsets", _PAIRS_PER_ROW * max_itemsets, int(pairs.argmax()))
 
 
 def negative_rules(

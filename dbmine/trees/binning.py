@@ -14,22 +14,34 @@ Array = np.ndarray
 _CELLS = 4096
 
 
-def bin_values(values: Array, max_bins: int) -> tuple[Array, Array]:
-    """The codes of float64[features, rows], and float64[features, max_bins] edges, padded with infinity."""
-    codes, edges = (
-        np.empty(values.shape, np.uint8 if max_bins < 256 else np.uint16),
-        np.full((len(values), max_bins), np.inf),
-    )
-    for own, own_codes, own_edges in zip(values, codes, edges, strict=True):
-        ascending = np.sort(own)
-        ascending = ascending[: ascending.searchsorted(np.inf)]
-        count = _distinct(ascending, own_edges)
-        if count > max_bins:
-            quantiles = np.unique(ascending[(np.arange(1, max_bins + 1) * len(ascending) - 1) // max_bins])
-            count, own_edges[:] = len(quantiles), np.inf
-            own_edges[:count] = quantiles
-        _code(own, own_edges[: max(count, 1)], max_bins, own_codes)
+def bin_values(values: Array, max_bins: int, edges: Array | None) -> tuple[Array, Array]:
+    """The codes of float64[features, rows], and float64[features, max_bins] edges, unless those are given."""
+    codes = np.empty(values.shape, np.min_scalar_type(max_bins))
+    edges = np.array([_edges(own, max_bins) for own in values]) if edges is None else edges
+    for given in zip(values, edges, codes, strict=True):
+        code_values(*given)
     return codes, edges
+
+
+def _edges(values: Array, max_bins: int) -> Array:
+    ascending, few = np.sort(values), np.empty(max_bins)
+    ascending = ascending[: ascending.searchsorted(np.inf)]
+    count = _distinct(ascending, few)
+    return padded(
+        few[:count] if count <= max_bins else np.unique(ascending[quantile_ranks(len(ascending), max_bins)]), max_bins
+    )
+
+
+def quantile_ranks(count: int, max_bins: int) -> Array:
+    return (np.arange(1, max_bins + 1) * count - 1) // max_bins
+
+
+def padded(edges: Array, max_bins: int) -> Array:
+    return np.append(edges, np.full(max_bins - len(edges), np.inf))
+
+
+def code_values(values: Array, edges: Array, codes: Array) -> None:
+    _code(values, edges[: max(1, edges.searchsorted(np.inf))], len(edges), codes)
 
 
 @kernel

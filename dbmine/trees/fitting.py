@@ -1,7 +1,6 @@
 """From a matrix and its classes to pruned trees, on all its rows or on some."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,25 +9,24 @@ from dbmine.compute.workers import Workers
 from dbmine.features.selection import Feature
 from dbmine.preparation.splitting import deal_folds, mixed, row_draws
 from dbmine.trees import complexity
-from dbmine.trees.growing import Examples, Grower, Grown, Limits, Prepared
-from dbmine.trees.model import ALGORITHMS, Target, Tree
+from dbmine.trees.growing import Examples, Grower, Grown, Prepared, averaged_features
+from dbmine.trees.model import Target, Tree
 from dbmine.trees.paths import Paths
 from dbmine.trees.pruning import breadth_first, simplify
+from dbmine.trees.settings import Settings
 from dbmine.trees.splits import MISSING
 
 Array = np.ndarray
 _FOLDS, _ENOUGH_HELD_OUT = 5, 20_000
 
 
-class Settings(NamedTuple):
-    algorithm: str
-    min_leaf: float
-    max_depth: int
-    prune: bool
-    confidence: float
-    ccp_alpha: float | None
-    max_bins: int | None
-    seed: int
+def as_tree(grown: Grown, algorithm: str, target: Target, features: list[Feature]) -> Tree:
+    order, children = breadth_first(grown)
+    listed = grown.subsets[np.argsort(grown.subsets[:, 0], kind="stable")]
+    nodes, starts = np.unique(listed[:, 0], return_index=True)
+    subsets = dict(zip(np.argsort(order)[nodes].tolist(), np.split(listed[:, 1], starts[1:]), strict=False))
+    parts = grown.features[order], grown.thresholds[order] + 0.0, grown.branches[order], children, grown.counts[order]
+    return Tree(algorithm, target, features, *parts, subsets)
 
 
 class Learner:
@@ -47,19 +45,19 @@ class Learner:
         if categories is None:
             categories = np.array([len(each.categories) for each in self.features])
         grown = self._grow(examples, categories, threaded)
-        if settings.algorithm != "cart":
+        if settings.algorithm != "cart" and not settings.max_bins:
             confidence = settings.confidence if settings.prune else None
             nodes = simplify(grown, self.values, prepared.nominal, examples, confidence, self._workers)
             tree = Tree(settings.algorithm, self.target, self.features, *nodes, {})
         else:
-            tree = self._as_tree(grown)
-            if settings.prune and len(tree.splits) > 1:
-                alpha = (
-                    self._best_alpha(examples, categories, threaded)
-                    if settings.ccp_alpha is None
-                    else settings.ccp_alpha
-                )
-                tree = complexity.pruned(tree, alpha)
+            if (
+                settings.algorithm == "cart"
+                and settings.prune
+                and settings.ccp_alpha is None
+                and len(grown.parents) > 1
+            ):
+                settings = settings._replace(ccp_alpha=self._best_alpha(examples, categories, threaded))
+            tree = self._as_tree(complexity.pruned_by_counts(grown, settings, grown.counts[0].sum()))
         is_example = np.zeros(self.values.shape[1], bool)
         is_example[examples.rows] = True
         for bundle, (lists, edges) in zip(prepared.bundles, prepared.parts, strict=True):
@@ -69,17 +67,12 @@ class Learner:
         return tree._replace(thresholds=tree.thresholds + 0.0)
 
     def _grow(self, examples: Examples, categories: Array, threaded: bool) -> Grown:
-        limits = Limits(ALGORITHMS.index(self._settings.algorithm), *self._settings[1:3])
-        return Grower(self._prepared, categories, limits, self._workers, threaded).grow(
-            examples, len(self.target.classes)
-        )
+        averaged = averaged_features(self._prepared.nominal, categories, examples.weights.sum())
+        grower = Grower(self._prepared, averaged, self._settings.limits, self._workers, threaded)
+        return grower.grow(examples, len(self.target.classes))
 
     def _as_tree(self, grown: Grown) -> Tree:
-        order, children = breadth_first(grown)
-        nodes, starts = np.unique(grown.subsets[:, 0], return_index=True)
-        subsets = dict(zip(np.argsort(order)[nodes].tolist(), np.split(grown.subsets[:, 1], starts[1:]), strict=False))
-        parts = grown.features[order], grown.thresholds[order], grown.branches[order], children, grown.counts[order]
-        return Tree("cart", self.target, self.features, *parts, subsets)
+        return as_tree(grown, self._settings.algorithm, self.target, self.features)
 
     def _best_alpha(self, examples: Examples, categories: Array, threaded: bool) -> float:
         """By cross-validation, on as many of five folds as it takes to hold out enough rows."""

@@ -1,5 +1,6 @@
 """Growing a tree a level at a time, with the features shared among threads. Each is sorted only once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -30,11 +31,44 @@ class Grown(NamedTuple):
     subsets: Array
     """Rows of a node and a category, ascending: those on the first branch of CART's splits."""
 
+    @classmethod
+    def leaf(cls, counts: Array) -> "Grown":
+        root = np.zeros(1, np.int32)
+        return cls(root, root, counts[None], root + LEAF, np.zeros(1), np.zeros((0, 2), np.int64))
+
+    def grafted(self, leaves: Array, subtrees: Sequence["Grown"]) -> "Grown":
+        """Their other nodes are added in turn."""
+        features, thresholds, size = self.features.copy(), self.thresholds.copy(), len(self.parents)
+        parts = [self._replace(features=features, thresholds=thresholds)]
+        for leaf, own in zip(leaves.tolist(), subtrees, strict=True):
+            features[leaf], thresholds[leaf] = own.features[0], own.thresholds[0]
+            places = np.append(leaf, size + np.arange(len(own.parents) - 1)).astype(np.int32)
+            parts.append(own._part(slice(1, None), places))
+            size += len(own.parents) - 1
+        return Grown(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def cut_back(self, still_splits: Array) -> "Grown":
+        is_kept = np.append(True, still_splits[self.parents[1:]])
+        cut = self._replace(
+            features=np.where(still_splits, self.features, np.int32(LEAF)),
+            thresholds=self.thresholds * still_splits,
+            subsets=self.subsets[still_splits[self.subsets[:, 0]]],
+        )
+        return cut._part(is_kept, np.cumsum(is_kept, dtype=np.int32) - 1)
+
+    def _part(self, kept: Array | slice, places: Array) -> "Grown":
+        subsets = np.column_stack([places[self.subsets[:, 0]], self.subsets[:, 1]])
+        return Grown(places[self.parents[kept]], *(each[kept] for each in self[1:5]), subsets)  # type: ignore[call-arg]
+
 
 class Limits(NamedTuple):
     algorithm: int
     min_leaf: float
     max_depth: int
+
+    def may_split(self, counts: Array, depth: int) -> Array:
+        totals = counts.sum(axis=1)
+        return (totals > 2 * self.min_leaf - CLOSE) & (totals - counts.max(axis=1) >= CLOSE) & (depth < self.max_depth)
 
 
 class Examples(NamedTuple):
@@ -51,7 +85,9 @@ class Examples(NamedTuple):
 class Prepared:
     """A table's features in bundles, each sorted or binned. Any number of trees can grow from them."""
 
-    def __init__(self, values: Array, nominal: Array, max_bins: int | None, workers: Workers) -> None:
+    def __init__(
+        self, values: Array, nominal: Array, max_bins: int | None, workers: Workers, edges: Array | None = None
+    ) -> None:
         """`values` is float64[features, rows]."""
         self.values, self.nominal, self.steps = values, nominal, entropy_steps(0 if max_bins else values.shape[1])
         self.bundles: list[slice] = []
@@ -66,7 +102,7 @@ class Prepared:
 
         def prepare(bundle: slice) -> tuple[Array, Array | None]:
             if max_bins and not nominal[bundle.start]:
-                return bin_values(values[bundle], max_bins)
+                return bin_values(values[bundle], max_bins, None if edges is None else edges[bundle])
             order = np.argsort(np.fmin(values[bundle], np.inf))  # numpy's fast sort gives up on NaN.
             return list_entries(values[bundle], order), None
 
@@ -97,10 +133,15 @@ class _Level:
         return _Level(self.depth, *by_node, self.bounds[first : last + 1] - start, *by_slot, lists)  # type: ignore[arg-type, call-arg]
 
 
+def averaged_features(nominal: Array, categories: Array, weight: float) -> Array:
+    """Something like a key has a high gain for no good reason, and is kept out of C4.5's average."""
+    key_like = nominal & (categories > 0.3 * weight - CLOSE)
+    return ~key_like | key_like.all()
+
+
 class Grower:
-    def __init__(self, prepared: Prepared, categories: Array, limits: Limits, workers: Workers, threaded: bool) -> None:
-        """`categories` counts each feature's."""
-        self._prepared, self._categories, self._limits = prepared, categories, limits
+    def __init__(self, prepared: Prepared, averaged: Array, limits: Limits, workers: Workers, threaded: bool) -> None:
+        self._prepared, self._averaged, self._limits = prepared, averaged, limits
         self._workers, self._threaded = workers, threaded
         self._made: list[tuple[Array, Array, Array]] = []
         self._splits: list[tuple[Array, Array, Array]] = []
@@ -110,12 +151,9 @@ class Grower:
     def grow(self, examples: Examples, class_count: int) -> Grown:
         rows, root = len(examples.rows), np.zeros(1, np.int32)
         counts = np.bincount(examples.classes, examples.weights, class_count)[None]
-        # Something like a key has a high gain for no good reason, and is kept out of C4.5's average.
-        key_like = self._prepared.nominal & (self._categories > 0.3 * counts.sum() - CLOSE)
-        self._averaged = ~key_like | key_like.all()
         self._made.append((root, root, counts))
         waiting = []
-        if self._may_split(counts, 0)[0]:
+        if self._limits.may_split(counts, 0)[0]:
             whole = (examples.weights == 1).all(keepdims=True)
             waiting.append(
                 _Level(0, root, counts, whole, np.array([0, rows]), *examples, self._root_lists(examples.rows))
@@ -145,14 +183,6 @@ class Grower:
             lambda own: keep_entries(own, slots, len(rows)), [*lists.values()], spread=self._threaded
         )
         return dict(zip(lists, kept, strict=True))
-
-    def _may_split(self, counts: Array, depth: int) -> Array:
-        totals = counts.sum(axis=1)
-        return (
-            (totals > 2 * self._limits.min_leaf - CLOSE)
-            & (totals - counts.max(axis=1) >= CLOSE)
-            & (depth < self._limits.max_depth)
-        )
 
     def _split(self, level: _Level) -> _Level | None:
         prepared, rules = self._prepared, (*self._limits[:2], self._prepared.steps)
@@ -201,12 +231,12 @@ class Grower:
         self._splits.append((level.nodes, chosen, thresholds))
         self._made.append((np.repeat(level.nodes, fanout), branches, counts))
         self._node_count += born
-        growing = self._may_split(counts, level.depth + 1)
+        growing = self._limits.may_split(counts, level.depth + 1)
         if not growing.any():
             return None
 
         spans = offsets_of([sizes * growing])
-        self._refuse_too_many(int(spans[-1]))
+        refuse_too_many(int(spans[-1]), *prepared.values.shape)
         below = np.empty(spans[-1] + 1, np.uint32), np.empty(spans[-1] + 1, np.uint16), np.empty(spans[-1] + 1)
         whole = move_slots(slots, first_child, shares, spans, routes, below)
 
@@ -219,10 +249,10 @@ class Grower:
             level.depth + 1, nodes, counts[growing], whole[growing], offsets_of([sizes[growing]]), *below, level.lists
         )
 
-    def _refuse_too_many(self, slots: int) -> None:
-        features, rows = self._prepared.values.shape
-        if slots >= 2**29 or (slots > 32 * rows and slots * (features + 5) > 2**28):
-            raise MiningError(
-                f"a row with a missing category goes down every branch, which here makes {slots:,} partial rows. "
-                "Give NULL a category of its own with coalesce(), or exclude the column with the most categories."
-            )
+
+def refuse_too_many(slots: int, features: int, rows: int, most_cells: int = 2**28) -> None:
+    if slots >= 2**29 or (slots > 32 * rows and slots * (features + 5) > most_cells):
+        raise MiningError(
+            f"a row with a missing category goes down every branch, which here makes {slots:,} partial rows. "
+            "Give NULL a category of its own with coalesce(), or exclude the column with the most categories."
+        )

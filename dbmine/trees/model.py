@@ -13,6 +13,12 @@ ALGORITHMS = ("c45", "id3", "cart")
 _NODE_FIELDS = ("splits", "thresholds", "branches", "children", "counts")
 
 
+def impurities(counts: Array, is_gini: bool) -> Array:
+    """Each node's weight times its Gini impurity, or its entropy."""
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    return (counts * (1 - shares if is_gini else -np.log2(np.maximum(shares, 1e-300)))).sum(axis=1)
+
+
 class Target(NamedTuple):
     name: str
     classes: tuple[str, ...]
@@ -71,12 +77,7 @@ class Tree(NamedTuple):
         return int((self.counts[node] > self.counts[node].max() - 1e-6).argmax())
 
     def impurities(self) -> Array:
-        """Each node's weight times its Gini impurity, for CART, or its entropy."""
-        weights = self.counts.sum(axis=1, keepdims=True)
-        shares = self.counts / weights
-        return (self.counts * (1 - shares if self.algorithm == "cart" else -np.log2(np.maximum(shares, 1e-300)))).sum(
-            axis=1
-        )
+        return impurities(self.counts, self.algorithm == "cart")
 
     def importances(self) -> Array:
         """Each feature's share of the impurity that the splits remove."""
@@ -84,17 +85,6 @@ class Tree(NamedTuple):
         removed = np.maximum(0, impurities - np.bincount(self.parents, impurities[1:], len(impurities)))
         totals = np.bincount(self.splits[is_inner], removed[is_inner], len(self.features))
         return totals / (totals.sum() or 1)
-
-    def part(self, is_kept: Array, still_splits: Array) -> "Tree":
-        places = np.cumsum(is_kept) - 1
-        return self._replace(
-            splits=np.where(still_splits, self.splits, np.int32(-1))[is_kept],
-            thresholds=(self.thresholds * still_splits)[is_kept],
-            branches=self.branches[is_kept],
-            children=(self.children * still_splits)[is_kept],
-            counts=self.counts[is_kept],
-            subsets={int(places[node]): own for node, own in self.subsets.items() if still_splits[node]},
-        )
 
     def figures(self) -> dict[str, int]:
         nodes, depth, level_end, ends = 1 + int(self.fanouts().sum()), 0, 1, np.cumsum(self.children) + 1

@@ -17,6 +17,7 @@ FEATURE, BRANCH, FIRST_CHILD, SIBLING, HAD_MISSING = range(5)
 _NONE = -1
 # A simpler tree may have this many more estimated errors.
 _TOLERATED = 0.1 + CLOSE
+_WORTH_A_SPLIT = 1e-3
 
 _Pile = tuple[Array, Array, Array, Array, Array]
 """Rows, their weights, their branches plus 1, room to sort in, and saved weights.
@@ -70,6 +71,21 @@ def simplify(
     return links[order, FEATURE], thresholds[order] * (children > 0), links[order, BRANCH], children, counts[order]
 
 
+def leaf_errors(counts: Array, confidence: float | None) -> tuple[Array, float]:
+    """Each node's errors as a leaf, pessimistic given a `confidence`, and how many of them a split must save."""
+    if confidence is None:
+        return counts.sum(axis=1) - counts.max(axis=1), _WORTH_A_SPLIT
+    return _all_errors(counts, (confidence, NormalDist().inv_cdf(1 - confidence))), _TOLERATED
+
+
+@kernel
+def _all_errors(counts: Array, limits: tuple[float, float]) -> Array:
+    errors = np.empty(len(counts))
+    for node in range(len(counts)):
+        errors[node] = _pessimistic_errors(counts[node], limits)
+    return errors
+
+
 def breadth_first(grown: Grown) -> tuple[Array, Array]:
     """The nodes in that order, and their numbers of children."""
     return _breadth_first(_links(grown, len(grown.parents)))
@@ -99,7 +115,7 @@ def _collapse(parents: Array, counts: Array, links: Array) -> None:
     for node in range(len(parents) - 1, -1, -1):
         own = _weight_and_errors(counts[node])[1]
         errors = own if links[node, FEATURE] == LEAF else errors_below[node]
-        if errors >= own - 1e-3:
+        if errors >= own - _WORTH_A_SPLIT:
             links[node, FEATURE] = LEAF
         if node:
             errors_below[parents[node]] += errors

@@ -3,7 +3,8 @@
 import re
 from importlib.resources import files
 
-from dbmine.cli.output import run_and_print
+from dbmine.cli.output import say
+from dbmine.cli.session import Session
 from dbmine.connection import Connection
 from dbmine.functions import clustering, rules, scalars, trees
 
@@ -20,10 +21,10 @@ def create_shop(connection: Connection) -> None:
     connection.execute(files("dbmine.cli").joinpath("shop.sql").read_text(encoding="utf-8"))
 
 
-def run_demo(connection: Connection) -> None:
-    create_shop(connection)
-    print("A synthetic shop has three tables: sales (order_id, product), customers, and history (past customers).")
+def run_demo(session: Session) -> None:
+    create_shop(session.connection)
+    say("A synthetic shop has three tables: sales (order_id, product), customers, and history (past customers).")
     for question, function in _TOUR:
         lines = re.sub(r" (FROM|QUALIFY|GROUP BY|ORDER BY) ", r"\n\1 ", function.example)
-        print(f"\n-- {question}\n{lines};", flush=True)
-        run_and_print(connection, function.example)
+        say(f"\n-- {question}\n{lines};")
+        session.run_script(function.example)

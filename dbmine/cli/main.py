@@ -1,68 +1,71 @@
-"""The command's arguments, and running its SQL."""
+"""The command: picks what to run, and turns how it ended into an exit code."""
 
 import argparse
-import os
+import signal
 import sys
-from importlib.metadata import version
-from pathlib import Path
+import warnings
+from contextlib import ExitStack
+from importlib import import_module
 
 import duckdb
 
+import dbmine
+from dbmine.cli import options, parameters
 from dbmine.cli.demo import run_demo
-from dbmine.cli.output import run_and_print
-from dbmine.connection import connect
+from dbmine.cli.errors import REPORTED, complain
+from dbmine.cli.interrupts import terminating_cleanly
+from dbmine.cli.output import Output, replacing
+from dbmine.cli.session import Session
 
-_NO_SQL = "give SQL with -c or -f, or on standard input"
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="dbmine",
-        description="Run DuckDB SQL with dbmine's functions, from -c, -f or standard input.",
-        epilog='Try "dbmine demo", or dbmine -c "SELECT signature FROM dbmine_functions()".',
-    )
-    parser.add_argument("database", nargs="?", default=":memory:", metavar="DATABASE", help="a DuckDB file, or demo")
-    parser.add_argument("-c", dest="scripts", action="append", metavar="SQL", help="run this SQL")
-    parser.add_argument("-f", dest="scripts", action="append", metavar="FILE", type=Path, help="run this file's SQL")
-    parser.add_argument("--version", action="version", version=f"dbmine {version('dbmine')}")
-    return parser
+_SUBCOMMANDS = {"serve": "dbmine.server.command", "report": "dbmine.report.command"}
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = _parser()
-    given = parser.parse_args(arguments)
-    if given.database == "demo" and given.scripts:
-        parser.error("demo takes no SQL. For a database file of that name, write ./demo")
-    if given.database != "demo" and not given.scripts and sys.stdin.isatty():
-        parser.error(_NO_SQL)
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        # All of it is read first, so that a mistyped path changes nothing.
-        scripts = [] if given.database == "demo" else [_read(source) for source in given.scripts or [None]]
-        if scripts and not given.scripts and not scripts[0].strip():
-            parser.error(_NO_SQL)
-        with connect(given.database if scripts else ":memory:") as connection:
-            connection.execute("SET python_enable_replacements = false")
-            if not sys.stdout.isatty():
-                connection.execute("SET enable_progress_bar = false")
-            for script in scripts:
-                run_and_print(connection, script)
-            if not scripts:
-                run_demo(connection)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
+        if arguments and arguments[0] in _SUBCOMMANDS:
+            return import_module(_SUBCOMMANDS[arguments[0]]).main(arguments[1:])
+        with terminating_cleanly():
+            _run(options.parse(arguments))
     except KeyboardInterrupt:
-        return 130
-    except (duckdb.Error, OSError, UnicodeError) as error:
-        print(error if isinstance(error, duckdb.Error) else f"dbmine: {error}", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except REPORTED as error:
+        complain(error)
         return 1
     return 0
 
 
-def _read(source: str | Path | None) -> str:
-    if isinstance(source, str):
-        return source
-    try:
-        return (source.read_bytes() if source else sys.stdin.buffer.read()).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UnicodeError(f"{source or 'standard input'} is not UTF-8 text. Save it as UTF-8. ({error})") from None
+def _run(given: argparse.Namespace) -> None:
+    with ExitStack() as stack:
+        draft = stack.enter_context(replacing(given.output)) if given.output else None
+        connection = stack.enter_context(_connect(given))
+        session = Session(connection, Output(given.format, given.escape_formulas, draft), dict(given.param))
+        if given.demo:
+            run_demo(session)
+        elif given.scripts:
+            _run_scripts(session, given.scripts)
+        else:
+            from dbmine.cli.shell import Shell  # Scripts start sooner without the line editor.
+
+            Shell(session).run()
+
+
+def _connect(given: argparse.Namespace) -> dbmine.Connection:
+    chosen = {"read_only": True} if given.read_only else {}
+    if given.scheduler is not None:
+        chosen["scheduler"] = given.scheduler
+    with warnings.catch_warnings(record=True) as raised:
+        connection = dbmine.connect(given.database, **chosen)
+    for warning in raised:
+        complain(warning.message)
+    # DuckDB draws its bar on standard output, among the results and over dbmine's own progress line.
+    connection.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
+    return connection
+
+
+def _run_scripts(session: Session, scripts: list[str]) -> None:
+    """What can be checked is checked before the first statement runs."""
+    statements = [statement for script in scripts for statement in session.connection.extract_statements(script)]
+    parameters.check_match(statements, session.parameters)
+    session.output.check_room_for(sum(statement.type == duckdb.StatementType.SELECT for statement in statements))
+    session.run(statements)

@@ -1,40 +1,89 @@
-"""Printing results."""
+"""Where results go: to standard output, or to a file that appears whole or not at all."""
 
-import re
+import os
 import shutil
 import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 
-import duckdb
-
-from dbmine.connection import Connection
-
-_UNLIMITED = 2**31 - 1
-# These give only a count of rows or an empty table, which would clutter a script's output.
-_SILENT = {"CREATE", "INSERT", "UPDATE", "DELETE", "COPY", "PREPARE", "SET", "VARIABLE_SET"}
-_RETURNING = re.compile(r"\bRETURNING\b", re.IGNORECASE)
+from dbmine.cli import formats
+from dbmine.cli.cells import Relation
+from dbmine.cli.errors import CommandError
+from dbmine.cli.escaping import visible
+from dbmine.cli.table import screenful
 
 
-def run_and_print(connection: Connection, script: str) -> None:
-    """Print the rows of each statement that has some. A pipe gets them all, and a terminal a screenful."""
-    for statement in connection.extract_statements(script):
-        if statement.type.name in _SILENT and not _RETURNING.search(statement.query):
-            connection.execute(statement).fetchall()
-            continue
-        result: duckdb.DuckDBPyRelation | None = connection.sql(statement)
-        if result is None:
-            continue
-        if [str(kind) for kind in result.types][-1:] == ["VARCHAR"] and _is_prose(statement, result):
-            result = result.materialize()
-            rows = result.limit(2).fetchall()
-            if statement.type == duckdb.StatementType.EXPLAIN or (len(rows) == 1 and "\n" in (rows[0][-1] or "")):
-                print(*(row[-1] for row in result.fetchall()), sep="\n")
-                continue
-        if sys.stdout.isatty():
-            result.show(max_width=shutil.get_terminal_size().columns, max_rows=100)
+@dataclass
+class Output:
+    format: str = "table"
+    escape_formulas: bool = False
+    path: Path | None = None
+    results: int = 0
+
+    def check_room_for(self, results: int) -> None:
+        if results > 1 and self.path and self.format not in ("table", "markdown"):
+            raise CommandError(
+                f"a {self.format} file holds one result, but the SQL gives more. Write the others with COPY."
+            )
+
+    def write(self, result: Relation) -> None:
+        self.check_room_for(self.results + 1)
+        if self.escape_formulas and self.format == "csv":
+            result = formats.without_formulas(result)
+        if self.path is None:
+            print_chunks(self._chunks(result))
+        elif self.format in formats.FILE_WRITERS:
+            formats.FILE_WRITERS[self.format](result, self.path)
         else:
-            result.show(max_width=_UNLIMITED, max_rows=_UNLIMITED, max_col_width=_UNLIMITED)
+            with self.path.open("ab") as file:
+                file.writelines(self._chunks(result))
+        self.results += 1
+
+    def _chunks(self, result: Relation) -> Iterator[bytes]:
+        on_screen = self.format == "table" and self.path is None and sys.stdout.isatty()
+        gap = b"\n" if self.results and self.format in ("csv", "markdown") else b""
+        for chunk in screenful(result) if on_screen else formats.STREAMED[self.format](result):
+            yield gap + chunk
+            gap = b""
 
 
-def _is_prose(statement: duckdb.Statement, result: duckdb.DuckDBPyRelation) -> bool:
-    """Whether it may be a plan or a printed tree, whose lines a table would run together."""
-    return len(result.columns) == 1 or statement.type == duckdb.StatementType.EXPLAIN
+def print_chunks(chunks: Iterable[bytes]) -> None:
+    """In UTF-8. If the reader has left, the rest is dropped, and the script goes on to its other statements."""
+    try:
+        for chunk in chunks:
+            sys.stdout.buffer.write(visible(chunk.decode()).encode() if sys.stdout.isatty() else chunk)
+            sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+def say(text: str) -> None:
+    print_chunks([f"{text}\n".encode()])
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A path to write to, whose file takes the target's place if no error is raised."""
+    if target.exists() and not target.is_file():
+        raise CommandError(f"cannot write {target}: it is not a regular file.")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise CommandError(f"cannot write {target}: it is read-only.")
+    real = target.resolve()  # So that a link goes on pointing at the file.
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix=".dbmine-", dir=real.parent)
+    except OSError as error:
+        raise CommandError(f"cannot write {target}: {error.strerror}.") from None
+    with scratch as folder:
+        draft = Path(folder, target.name)
+        yield draft
+        if not draft.exists():
+            raise CommandError(f"the SQL ran, but gave no result to write to {target}.")
+        with draft.open("ab") as file:
+            os.fsync(file.fileno())
+        if real.exists():
+            shutil.copymode(real, draft)
+        draft.replace(real)

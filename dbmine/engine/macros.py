@@ -1,11 +1,12 @@
 """The macros that users call, written from the functions' declarations."""
 
+import re
 from functools import cache
 
 from sqlglot import exp
 
 from dbmine.functions.catalog import FUNCTIONS, macro_files, signature
-from dbmine.functions.declaration import ModelFunction, TableFunction
+from dbmine.functions.declaration import Function, ModelFunction, TableFunction
 from dbmine.syntax import Node, array, call, cast, column, identifier, literal, render, sql, struct
 
 # The lambda names the UDF's answer, so that it runs once. A failing cast raises the error, since with error() a
@@ -13,6 +14,7 @@ from dbmine.syntax import Node, array, call, cast, column, identifier, literal, 
 _MODEL_FUNCTION = (
     "invoke(LAMBDA answer: coalesce(answer.text, CAST(CAST(answer.error AS BOOLEAN) AS VARCHAR)), $answer)"
 )
+_CREATE = re.compile(r"^CREATE OR REPLACE TEMP MACRO (\w+)", re.MULTILINE)
 
 
 @cache
@@ -29,6 +31,20 @@ def script() -> str:
             parameters = [identifier("model"), *(_defaulted(*option) for option in function.options.items())]
             statements.append(_macro(function.name, parameters, sql(_MODEL_FUNCTION, answer=answer)))
     return ";\n".join([*statements, *macro_files().values()])
+
+
+def stored_script() -> str:
+    """The same macros, kept in the database."""
+    return _CREATE.sub(r"CREATE OR REPLACE MACRO \1", script())
+
+
+@cache
+def names() -> frozenset[str]:
+    return frozenset(_CREATE.findall(script()))
+
+
+def kind_of(function: Function) -> str:
+    return "table" if isinstance(function, TableFunction) or getattr(function, "is_table", False) else "scalar"
 
 
 def _defaulted(name: str, default: object) -> Node:
@@ -55,7 +71,7 @@ def _catalog_macro() -> str:
     rows = [
         (
             function.name,
-            "table" if isinstance(function, TableFunction) or getattr(function, "is_table", False) else "scalar",
+            kind_of(function),
             signature(function),
             function.description,
             function.returns,

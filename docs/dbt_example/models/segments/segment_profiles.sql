@@ -1,0 +1,1 @@
+SELECT * FROM cluster_profile((SELECT age, income, cluster FROM {{ ref('customer_segments') }}))

@@ -1,0 +1,9 @@
+dbmine_example:
+  target: dev
+  outputs:
+    dev:
+      type: duckdb
+      path: shop.duckdb
+      threads: 4
+      plugins:
+        - module: dbmine.integrations.dbt

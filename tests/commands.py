@@ -28,7 +28,7 @@ def runner(tmp_path, monkeypatch, capsys):
     return run
 
 
-def wait_until_busy(pid, once=lambda: True, seconds=1.0):
+def wait_until_busy(pid, once=lambda: True, seconds=0.7):
     """Until the process has worked for that long after `once` came true."""
     process, deadline = psutil.Process(pid), time.monotonic() + 60
     used = process.cpu_times().user

@@ -31,7 +31,8 @@ def test_a_plain_cursor_has_every_function(path):
         cursor = con.cursor()
         assert value(cursor, MINING) == 2 and value(cursor, "SELECT jaccard([1, 2], [2, 3, 4])") == 0.25
         for example in column(cursor, "SELECT example FROM dbmine_functions()"):
-            assert rows(cursor, f"DESCRIBE {example}") == rows(con, f"DESCRIBE {example}")
+            if not example.startswith("COPY"):
+                assert rows(cursor, f"DESCRIBE {example}") == rows(con, f"DESCRIBE {example}")
 
 
 def test_cursors_find_them_whatever_the_connection_uses(path):

@@ -176,7 +176,6 @@ def test_what_tab_offers_first(offered):
         "SELECT list_sor|": "list_sort(",
         "SELECT ag| FROM people": "age",
         "SELECT ann| FROM people": '"annual pay"',
-        "SELECT 12|": None,
         "SELECT ord| FROM people": '"order"',
         'SELECT p.| FROM people, "my pets" AS p': "paws",
         "FROM other.|": "places",

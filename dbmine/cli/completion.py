@@ -124,7 +124,7 @@ class SqlCompleter(Completer):
             offers = self._in_string(call.parameter, columns)
             closing = "" if document.text_after_cursor.startswith("'") else "'"
             return typed[1:], ((text.replace("'", "''") + closing, about) for text, about in offers)
-        if last.kind != "identifier":
+        if last.kind != "identifier" or document.text_before_cursor.removesuffix(typed)[-1:].isdigit():
             return typed, []
         previous = earlier[-1].text.lower() if earlier else ""
         if previous == "." and len(earlier) > 1:

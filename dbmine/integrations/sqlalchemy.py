@@ -25,7 +25,9 @@ def register_engine(engine: Engine) -> Engine:
 
 def _register(wrapper: Any, record: Any, proxy: Any) -> None:
     if _REGISTERED not in record.info:
-        registration.register(wrapper.execute(""))  # The dialect hides DuckDB's connection, but `execute` returns it.
+        raw = wrapper.execute("SELECT 1")  # The dialect hides DuckDB's connection, but `execute` returns it.
+        raw.fetchall()
+        registration.register(raw)
         record.info[_REGISTERED] = True
 
 

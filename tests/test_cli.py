@@ -171,6 +171,30 @@ def test_a_replaced_file_keeps_its_links_and_permissions_and_can_be_the_input(ru
 
 
 @posix_only
+def test_a_log_that_takes_the_output_is_not_replaced(tmp_path):
+    log = tmp_path / "log.txt"
+    log.write_text("earlier\n")
+    with log.open("a") as appended:
+        done = subprocess.run([*COMMAND, "-c", "SELECT 1", "-o", log], stdout=appended, stderr=subprocess.PIPE)
+    assert done.returncode == 1 and b"Leave out -o" in done.stderr and log.read_text() == "earlier\n"
+
+
+@posix_only
+def test_piped_rows_can_be_mined():
+    query = "SELECT cluster FROM kmeans(read_csv('/dev/stdin'), 2)"
+    done = subprocess.run([*COMMAND, "-c", query, "--format=csv"], input=b"x\n1\n2\n9\n", capture_output=True)
+    assert done.stdout == b"cluster\n1\n1\n2\n", done.stderr
+
+
+def test_a_script_runs_with_its_output_closed(run, monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        done = run("-c", "SELECT 1; COPY (SELECT 2 AS x) TO 'after.csv'")
+        sys.stdout.close()
+    assert (done.returncode, done.stderr) == (0, "") and (tmp_path / "after.csv").read_text() == "x\n2\n"
+
+
+@posix_only
 def test_a_closed_pipe_is_quiet_and_the_script_finishes(tmp_path):
     script = "FROM range(10000000000); CREATE TABLE done AS SELECT 1"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

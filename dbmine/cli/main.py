@@ -10,7 +10,7 @@ from importlib import import_module
 import duckdb
 
 import dbmine
-from dbmine.cli import options, parameters
+from dbmine.cli import options, parameters, streams
 from dbmine.cli.demo import run_demo
 from dbmine.cli.errors import REPORTED, complain
 from dbmine.cli.interrupts import terminating_cleanly
@@ -22,6 +22,7 @@ _SUBCOMMANDS = {"serve": "dbmine.server.command", "report": "dbmine.report.comma
 
 def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    streams.replace_closed()
     try:
         if arguments and arguments[0] in _SUBCOMMANDS:
             return import_module(_SUBCOMMANDS[arguments[0]]).main(arguments[1:])
@@ -38,6 +39,8 @@ def main(arguments: list[str] | None = None) -> int:
 def _run(given: argparse.Namespace) -> None:
     with ExitStack() as stack:
         draft = stack.enter_context(replacing(given.output)) if given.output else None
+        if any(streams.STDIN_PATH in str(text) for text in [*given.scripts, *given.param]):
+            stack.enter_context(streams.rereadable_stdin())
         connection = stack.enter_context(_connect(given))
         session = Session(connection, Output(given.format, given.escape_formulas, draft), dict(given.param))
         if given.demo:

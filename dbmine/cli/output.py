@@ -72,6 +72,8 @@ def replacing(target: Path) -> Iterator[Path]:
         raise CommandError(f"cannot write {target}: it is not a regular file.")
     if target.exists() and not os.access(target, os.W_OK):
         raise CommandError(f"cannot write {target}: it is read-only.")
+    if target.exists() and any(os.path.samestat(target.stat(), os.fstat(stream)) for stream in (1, 2)):
+        raise CommandError(f"cannot write {target}: the command's own output goes there. Leave out -o.")
     real = target.resolve()  # So that a link goes on pointing at the file.
     try:
         scratch = tempfile.TemporaryDirectory(prefix=".dbmine-", dir=real.parent)

@@ -1,6 +1,7 @@
 """The `dbmine` command."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 import dbmine
 from tests.commands import COMMAND, SLOW_FIT, runner, wait_until_busy
+from tests.test_docs import ROOT, blocks
 
 run = pytest.fixture(runner)
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, links and pipes")
@@ -32,6 +34,12 @@ def test_sql_from_an_argument_a_file_and_standard_input(run, tmp_path):
     script.write_bytes("\ufeff-- saved on Windows\r\nINSERT INTO t VALUES ('thé;', 2);\r\n".encode())
     assert run(database, "-c", "CREATE TABLE t AS SELECT 'x' AS name, 1 AS n", "-f", script).stdout == ""
     assert "thé;" in run(database, input="SELECT name FROM kmeans((FROM t), 2) WHERE cluster = 2").stdout
+
+
+def test_the_manuals_script_runs(run):
+    (script,) = blocks(ROOT / "docs" / "command.md", "sh")
+    printed = [run(*shlex.split(line)[1:]).stdout for line in script.splitlines()]
+    assert printed == ["", "", "cluster,age\n1,22.0\n2,62.0\n"]
 
 
 def test_sql_mistaken_for_a_database_creates_no_file(run, tmp_path):

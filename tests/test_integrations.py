@@ -90,7 +90,7 @@ def test_another_kind_of_engine_is_refused(sqlalchemy):
 
 def test_the_manuals_python_runs(sqlalchemy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert run_python("\n".join(blocks(DOCS / "connecting.md", "python"))) == "[(1, 2), (2, 2)]\n[(2,)]"
+    assert run_python("\n".join(blocks(DOCS / "connecting.md", "python"))) == "[1, 1, 2, 2]\n[(2,)]"
 
 
 @pytest.fixture

@@ -182,6 +182,7 @@ def test_what_tab_offers_first(offered):
         "FROM my|": '"my pets"',
         'FROM "my p|': '"my pets"',
         "FROM kmeans(pe|": "people",
+        "FROM kmeans(people, 3, features := ['age', 'order'], |": "exclude := ",
         "FROM kmeans('my|": "my pets'",
         "FROM kmeans('pe|', 3)": "people",
         "FROM kmeans((FROM people WHERE age IN (1, 2)), 3, rest|": "restarts := ",

@@ -76,6 +76,7 @@ class _Bracket:
     position: int = 0
     argument: list[tokens.Token] = field(default_factory=list)
     """The tokens since the last comma."""
+    given: set[str] = field(default_factory=set)
 
     @property
     def parameter(self) -> arguments.Parameter | None:
@@ -131,7 +132,8 @@ class SqlCompleter(Completer):
             return typed, catalog.quoted(self._members(_unquoted(earlier[-2].text), named) or columns)
         if previous in _BEFORE_TABLE:
             return typed, [*catalog.quoted(catalog.tables()), *self._functions("table")]
-        options = [(f"{name} := ", about) for name, about in option_names(call.function).items()] * (not call.argument)
+        names_here = {} if call.argument else option_names(call.function)
+        options = [(f"{name} := ", about) for name, about in names_here.items() if name not in call.given]
         if call.function in TABLE_FUNCTIONS and not call.argument and call.parameter:
             wants_table = call.parameter.kind is arguments.TABLE
             return typed, [*catalog.quoted(catalog.tables() if wants_table else []), *options]
@@ -169,6 +171,8 @@ def _innermost_call(earlier: list[tokens.Token]) -> _Bracket:
         if token.text in (")", "]", "}") and len(brackets) > 1:
             brackets.pop()
         elif token.text == ",":
+            if inner.parameter:
+                inner.given.add(inner.parameter.name)
             inner.position, inner.argument = inner.position + 1, []
         else:
             if token.text in ("(", "[", "{"):

@@ -1,0 +1,95 @@
+"""A decision tree, from left to right."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch, Rectangle
+
+from dbmine.errors import MiningError
+from dbmine.plot.canvas import COLOURS, GREY, INK, MUTED, Surface, canvas
+from dbmine.plot.outline import Box, outline
+from dbmine.plot.results import Result, at_least
+from dbmine.plot.wording import percent, shortened, width
+from dbmine.trees.model import Tree
+
+# In inches.
+_WIDTH, _HEIGHT, _BAR, _COLUMN, _ROW, _PADDING = 1.72, 0.6, 0.07, 1.95, 0.69, 0.06
+_LETTERS, _MOST_COLOURS = 26, 6
+
+
+def tree(result: Any, *, leaves: int = 14, depth: int = 4, figure: Surface | None = None) -> Surface:
+    """The model from `tree_fit`. What goes beyond `leaves` ends or `depth` tests is folded."""
+    at_least(2, leaves=leaves)
+    at_least(1, depth=depth)
+    model = _model(result)
+    boxes = outline(model, leaves, depth).with_descendants()
+    heights, ends = dict[int, float](), 0
+    for box in boxes:
+        own = [heights[id(child)] for child in box.children]
+        heights[id(box)], ends = ((own[0] + own[-1]) / 2, ends) if own else (ends * _ROW, ends + 1)
+    hidden, nodes = sum(box.folded for box in boxes), model.figures()["nodes"]
+    notes = (
+        "Each box gives a test, then the commonest class among the training rows that pass it.",
+        f"This is {len(model.splits) - hidden:,} of the {nodes:,} nodes: + counts those folded away." * (hidden > 0),
+        f"Not drawn are the branches that no row took: {nodes - len(model.splits):,}." * (nodes > len(model.splits)),
+    )
+    coloured = sorted(np.argsort(-model.counts[0], kind="stable")[:_MOST_COLOURS].tolist())
+    across = max(9, max(box.depth * _COLUMN + _WIDTH + 0.55 * bool(box.folded) for box in boxes) + 0.1)
+    with canvas(figure, across, ends * _ROW + 0.75 + 0.25 * (len(coloured) > 3), *notes) as figure:
+        axes = figure.subplots()
+        axes.set(xlim=(-0.03, across - 0.07), ylim=((ends - 0.5) * _ROW, -0.5 * _ROW))
+        axes.set_axis_off()
+        for box in boxes:
+            left, middle = box.depth * _COLUMN, heights[id(box)]
+            _draw_box(axes, box, left, middle - _HEIGHT / 2, model.classes, coloured)
+            start, bend = left + _WIDTH, left + (_WIDTH + _COLUMN) / 2
+            for child in box.children:
+                there = heights[id(child)]
+                axes.plot([start, bend, bend, left + _COLUMN], [middle, middle, there, there], color=MUTED, lw=0.9)
+        keys = [(COLOURS[place], shortened(model.classes[own], 28)) for place, own in enumerate(coloured)]
+        keys += [(GREY, "Other classes")] * (len(model.classes) > len(coloured))
+        axes.legend(
+            [Patch(color=colour) for colour, _ in keys],
+            [name for _, name in keys],
+            title=shortened(model.target.name, 60),
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            ncols=4 if len(keys) > 6 else 3,
+            alignment="left",
+            fontsize=9,
+            borderaxespad=0,
+        )
+    return figure
+
+
+def _model(result: Any) -> Tree:
+    found = Result(result, "tree_fit", ("model",))
+    if found.rows > 1:
+        raise ValueError(f"the result holds {found.rows:,} models. Pick one with WHERE.")
+    if (text := found.values("model")[0]) is None:
+        raise ValueError("there is nothing to draw: the model is NULL, as its group had no usable rows.")
+    try:
+        return Tree.from_text(text)
+    except MiningError as error:
+        raise ValueError(f"this plot takes the result of tree_fit: {error}") from None
+
+
+def _draw_box(axes: Axes, box: Box, left: float, top: float, classes: tuple[str, ...], coloured: list[int]) -> None:
+    is_leaf, shares = not (box.children or box.folded), box.counts / box.counts.sum()
+    edge = {"edgecolor": INK if is_leaf else MUTED, "linewidth": 1.1 if is_leaf else 0.6}
+    axes.add_artist(Rectangle((left, top), _WIDTH, _HEIGHT, fill=False, ls="--" if box.folded else "-", **edge))
+    start, parts = left, [*shares[coloured], 1 - shares[coloured].sum()]
+    for share, colour in zip(parts, [*COLOURS[: len(coloured)], GREY], strict=True):
+        if share > 1e-9:
+            axes.add_artist(
+                Rectangle((start, top + _HEIGHT - _BAR), share * _WIDTH, _BAR, color=colour, lw=0, zorder=0)
+            )
+            start += share * _WIDTH
+    figures = f"{percent(shares.max())} of {max(box.counts.sum(), 1):,.0f}"
+    verdict = f"{shortened(classes[shares.argmax()], _LETTERS - width(figures) - 1)}: {figures}"
+    lines = (shortened(box.feature, _LETTERS) if box.feature else "", shortened(box.test, _LETTERS - 3), verdict)
+    for place, (line, weight) in enumerate(zip(lines, ("normal", "bold", "normal"), strict=True)):
+        axes.text(left + _PADDING, top + 0.155 * (place + 1), line, size=8.5, weight=weight, in_layout=False)
+    if box.folded:
+        axes.text(left + _WIDTH + 0.04, top + _HEIGHT / 2, f"+{box.folded:,}", va="center", size=8.5, color=MUTED)

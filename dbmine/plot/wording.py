@@ -1,0 +1,59 @@
+"""Numbers and users' values, spelled for a reader."""
+
+import math
+import unicodedata
+from typing import Any
+
+_UNPRINTABLE = ("Cc", "Cs", "Cn", "Zl", "Zp")
+
+
+def spelled(value: Any) -> str:
+    """On one line, and never blank."""
+    if value is None or isinstance(value, bool):
+        return "NULL" if value is None else str(value).lower()
+    text = str(value)
+    if not text.isprintable():
+        text = "".join(repr(each)[1:-1] if unicodedata.category(each) in _UNPRINTABLE else each for each in text)
+    return text if text.strip() else f"'{text}'"
+
+
+def width(text: str) -> int:
+    """In average letters. Chinese and its like take two, and so nearly do capitals."""
+    return math.ceil(sum(map(_letter_width, text)))
+
+
+def _letter_width(letter: str) -> float:
+    if unicodedata.east_asian_width(letter) in "WF":
+        return 2
+    return 1.7 if letter in "MWmw@%" else 1.25 if letter.isupper() else 1
+
+
+def shortened(value: Any, most: int) -> str:
+    """Without its middle if it is too long, since names that begin alike often differ at the end."""
+    text = spelled(value)
+    if len(text) <= most and width(text) <= most:
+        return text
+    for kept in range(min(most, len(text)) - 1, 2, -1):
+        short = f"{text[: kept - kept // 3].rstrip()}…{text[-(kept // 3) :].lstrip()}"
+        if width(short) <= most:
+            return short
+    return text[:1] + "…"
+
+
+def number(value: float, digits: int = 3) -> str:
+    """To so many significant digits, but with all those before the point."""
+    if not 1e-4 <= abs(value) < 1e15:
+        return f"{value + 0.0:.{digits}g}"
+    text = f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """With more decimals where fewer would make it read as none or all."""
+    if (margin := 100 * min(share, 1 - share)) < 1e-7:
+        return f"{abs(share):.0%}"
+    return f"{100 * share:.{max(decimals, 1 - math.floor(math.log10(margin)) if margin < 1 else 0)}f}%"
+
+
+def counted(count: float, noun: str, plural: str | None = None) -> str:
+    return f"{count:,.0f} {noun if round(count) == 1 else plural or noun + 's'}"

@@ -1,0 +1,1 @@
+"""`dbmine report`: one page of findings, plots and SQL."""

@@ -19,7 +19,7 @@ from dbmine.plot.wording import counted, number, percent, shortened, spelled
 
 Array = np.ndarray
 # Darker is stronger, and the palest still shows on white.
-_BY_LIFT = ListedColormap(colormaps["viridis"](np.linspace(0.92, 0, 256)))
+_BY_LIFT = ListedColormap(colormaps["viridis"](np.linspace(0.8, 0, 256)))
 _CELLS = 300
 
 
@@ -67,7 +67,7 @@ def rule_graph(result: Any, top: int = 15, *, by: str | None = "lift", figure: S
         "Each circle is a rule: baskets with all its items on the left tend to hold those on the right.",
         f"Its size shows its support, from {low} to {high}." if low != high else f"Each has a support of {low}.",
     )
-    with canvas(figure, 9, max(2.4, 0.6 + 0.29 * max(map(len, (lefts, middles, rights)))), *notes) as figure:
+    with canvas(figure, 9, max(2.4, 0.6 + 0.29 * max(len(lefts), len(middles), len(rights))), *notes) as figure:
         axes = figure.subplots()
         sizes = 40 + 230 * support[chosen] / support[chosen].max()
         circles = axes.scatter(np.zeros(len(chosen)), middles, sizes, zorder=3, edgecolors="white")

@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -111,10 +111,10 @@ def in_numbers(*axes: Axis) -> None:
         axis.set_major_formatter(FuncFormatter(lambda value, _: number(round(value, 12), 6)))
 
 
-def ink_on(colour: Sequence[float]) -> str:
+def ink_on(colour: Iterable[float]) -> str:
     """Black or white, whichever reads better on this colour."""
     luminance = sum(weight * part**2.2 for weight, part in zip((0.2126, 0.7152, 0.0722), colour, strict=False))
-    return "black" if luminance > 0.18 else "white"
+    return "black" if luminance > 0.2 else "white"
 
 
 def without_frame(axes: Axes) -> None:

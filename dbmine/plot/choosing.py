@@ -27,7 +27,7 @@ def choose_k(result: Any, k: int | None = None, *, figure: Surface | None = None
     panels = [name for name in _PANELS if found.has(name) and np.isfinite(found.numbers(name)).any()]
     if not panels:
         raise ValueError(f"there is nothing to draw: no k has any of {', '.join(_PANELS)}.")
-    suggested = np.flatnonzero(found.numbers("suggested")[order] == 1) if found.has("suggested") else []
+    suggested = np.flatnonzero(found.numbers("suggested")[order] == 1) if found.has("suggested") else order[:0]
     reasons = found.values("reason", order) if found.has("reason") else [None] * found.rows
     if k is None and len(suggested):
         k = int(ks[suggested[0]])

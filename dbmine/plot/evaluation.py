@@ -29,7 +29,7 @@ def confusion_matrix(result: Any, top: int = 20, *, figure: Surface | None = Non
     rest = np.setdiff1d(np.arange(size), kept)
     rows = [shortened(classes[place], 26) for place in kept]
     columns, cells = list(rows), counts[np.ix_(kept, kept)]
-    for name, others in ((f"{len(rest):,} others", rest), ("NULL", [size])):
+    for name, others in ((f"{len(rest):,} others", rest), ("NULL", np.array([size]))):
         if counts[np.ix_(kept, others)].any():
             columns, cells = [*columns, name], np.column_stack([cells, counts[np.ix_(kept, others)].sum(axis=1)])
     shares = cells / np.maximum(cells.sum(axis=1, keepdims=True), 1e-300)

@@ -1,46 +1,57 @@
 """Naming points without letting the names overlap."""
 
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.transforms import Bbox
 
 from dbmine.plot.canvas import MUTED, add_fallback_fonts, root
 
-Point = tuple[float, float]
+Array = np.ndarray
 _DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1))
-_BESIDE, _FARTHER = 5, (14, 26, 40)
+_BESIDE, _FARTHER, _MARKER = 5, (14, 26, 40, 60), 3.5  # In points.
 
 
-def name_points(axes: Axes, named: Iterable[tuple[Point, str]], **style: Any) -> None:
-    """Each name goes to the nearest free spot, with a line if that is not beside its point. Call this last."""
-    names = [axes.annotate(text, point, (0, 0), textcoords="offset points", **style) for point, text in named]
-    for name in names:
-        name.set_in_layout(False)
+def name_points(axes: Axes, points: Array, texts: Iterable[str], **style: Any) -> int:
+    """Each name goes to the nearest free spot, with a line if that is not beside its point. Call this last.
+
+    Returns how many found no room.
+    """
+    names = [
+        axes.annotate(text, point, (0, 0), textcoords="offset points", in_layout=False, **style)
+        for point, text in zip(points, texts, strict=True)
+    ]
     figure = root(axes.figure)
     add_fallback_fonts(figure)
     figure.draw_without_rendering()
-    scale, frame = figure.dpi / 72, axes.get_window_extent()
-    spots = axes.transData.transform([name.xy for name in names])
-    taken = [Bbox([spot, spot]).padded(3 * scale) for spot in spots]
-    for name, (x, y) in zip(names, spots, strict=False):
-        width, height = name.get_window_extent().size
-        choices = []
-        for reach in (_BESIDE, *_FARTHER):
-            for right, up in _DIRECTIONS:
-                left = x + right * reach * scale + (right - 1) * width / 2
-                box = Bbox.from_bounds(left, y + up * reach * scale + (up - 1) * height / 2, width, height)
-                is_outside = not (frame.contains(*box.min) and frame.contains(*box.max))
-                choices.append((box.count_overlaps(taken) + 9 * is_outside, reach, right, up, box))
-                if not choices[-1][0]:
-                    break
-            if not choices[-1][0]:
+    scale = figure.dpi / 72
+    spots, frame = axes.transData.transform(points) / scale, axes.get_window_extent().get_points() / scale
+    boxes = np.stack([spots - _MARKER, spots + _MARKER], axis=1)
+    crowding = (abs(spots - spots[:, None]) < (50, 14)).all(axis=2).sum(axis=1)
+    unnamed = 0
+    for place in np.argsort(-crowding, kind="stable"):
+        name, spot, size = names[place], spots[place], names[place].get_window_extent().size / scale
+        for reach, direction in product((_BESIDE, *_FARTHER), np.array(_DIRECTIONS)):
+            box = spot + direction * reach + (direction + np.array([[-1], [1]])) * size / 2
+            line = np.linspace(spot, spot + direction * reach, reach // 3)[:, None].repeat(2, axis=1)
+            is_inside = (box[0] > frame[0]).all() and (box[1] < frame[1]).all()
+            if is_inside and not _overlap(box[None], boxes) and not _overlap(line, boxes[len(spots) :]):
                 break
-        _, reach, right, up, box = min(choices, key=lambda choice: choice[0])
-        taken.append(box.padded(scale))
-        name.set(position=(right * reach, up * reach), ha=("center", "left", "right")[right])
-        name.set(va=("center", "bottom", "top")[up])
+        else:
+            name.remove()
+            unnamed += 1
+            continue
+        boxes = np.concatenate([boxes, [box + np.array([[-1, 0], [1, 0]])], line])
+        name.set(position=direction * reach, ha=("center", "left", "right")[direction[0]])
+        name.set(va=("center", "bottom", "top")[direction[1]])
         if reach > _BESIDE:
-            line = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.6, "shrinkA": 1, "shrinkB": 2}
-            axes.annotate("", name.xy, name.xyann, textcoords="offset points", arrowprops=line).set_in_layout(False)
+            leader = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.6, "shrinkA": 1, "shrinkB": 2}
+            axes.annotate("", name.xy, name.xyann, textcoords="offset points", arrowprops=leader, in_layout=False)
+    return unnamed
+
+
+def _overlap(these: Array, those: Array) -> bool:
+    """Each is a list of boxes, as their lowest and highest corners."""
+    return bool(((these[:, None, 0] < those[:, 1]) & (these[:, None, 1] > those[:, 0])).all(axis=2).any())

@@ -76,6 +76,7 @@ def cluster_profile(result: Any, top: int = 25, *, figure: Surface | None = None
     profile = Profile(result)
     traits = sorted(profile.traits, key=lambda trait: -trait.strength)[:top]
     shown = np.sort(np.argsort(-profile.sizes, kind="stable")[:_MOST_CLUSTERS])
+    word = "Cluster " * (len(shown) <= 6 and all(type(each) is int for each in profile.clusters))
     has_shares = any(trait.value is not None for trait in traits)
     notes = (
         f"Each cell is a cluster's mean{', or its share of rows with a value' * has_shares}.",
@@ -86,7 +87,7 @@ def cluster_profile(result: Any, top: int = 25, *, figure: Surface | None = None
     )
     with canvas(figure, 9, max(2.8, 1.1 + 0.33 * len(traits) + 0.8 * (len(shown) > 6)), *notes) as figure:
         axes = figure.subplots()
-        limit = float(np.clip(traits[0].strength, 1, 3))
+        limit = float(np.clip(traits[0].strength, 2, 3))
         mesh = heat_map(
             axes,
             np.array([[*trait.deviations[shown], 0] for trait in traits]),
@@ -96,13 +97,16 @@ def cluster_profile(result: Any, top: int = 25, *, figure: Surface | None = None
                 for each in traits
             ],
             [
-                *(f"{shortened(profile.clusters[own], 20)}\n{counted(profile.sizes[own], 'row')}" for own in shown),
+                *(
+                    f"{word}{shortened(profile.clusters[own], 20)}\n{counted(profile.sizes[own], 'row')}"
+                    for own in shown
+                ),
                 f"All\n{counted(profile.sizes.sum(), 'row')}",
             ],
             "RdBu_r",
             (-limit, limit),
         )
-        axes.set_xlabel("Cluster")
+        axes.set_xlabel("" if word else "Cluster")
         extend = "both" if traits[0].strength > limit else "neither"
         bar = figure.colorbar(mesh, ax=axes, label="Standard deviations\nfrom the mean of all", extend=extend, pad=0.02)
         bar.ax.spines[:].set_visible(False)

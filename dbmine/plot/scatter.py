@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from dbmine.plot.canvas import COLOURS, GREY, Surface, canvas, in_numbers
+from dbmine.plot.canvas import COLOURS, GREY, MUTED, Surface, canvas, in_numbers
 from dbmine.plot.labels import name_points
 from dbmine.plot.results import Result, at_least
 from dbmine.plot.wording import counted, percent, shortened
@@ -36,7 +36,7 @@ def clusters(
     found = Result(result, "pca(kmeans(...), 2)", [cluster, *columns, *filter(None, [label])])
     (codes, names), points = found.codes(cluster), np.column_stack([found.numbers(name) for name in columns])
     codes[np.isnan(points).any(axis=1)] = -1
-    if (skipped := np.count_nonzero(codes < 0)) == found.rows:
+    if (skipped := int((codes < 0).sum())) == found.rows:
         raise ValueError(f"there is nothing to draw: no row has all of {', '.join([cluster, *columns])}.")
     groups = _groups(codes, names, cluster)
     drawn = _sampled([rows for _, rows, _ in groups], sample if y else None)
@@ -61,10 +61,10 @@ def clusters(
             handle.set(alpha=1, sizes=[45], rasterized=False)  # type: ignore[union-attr]
         if y and label and known <= MOST_NAMED:
             rows = np.concatenate(drawn)
-            named = zip(
-                map(tuple, points[rows]), (shortened(own, 22) for own in found.values(label, rows)), strict=True
-            )
-            name_points(axes, named, fontsize=8)
+            texts = (shortened(own, 22) for own in found.values(label, rows))
+            axes.set_title(" ")  # Keeps its room, since the layout must not move once the names are placed.
+            if unnamed := name_points(axes, points[rows], texts, fontsize=8):
+                axes.set_title(f"{counted(unnamed, 'point')} had no room for a name.", color=MUTED)
     return figure
 
 
@@ -98,7 +98,8 @@ def _scatter(axes: Axes, points: Array, groups: list[tuple[str, Array, int | Non
     total = sum(map(len, drawn))
     for (name, rows, place), shown in zip(groups, drawn, strict=True):
         axes.scatter(
-            *points[shown].T,
+            points[shown, 0],
+            points[shown, 1],
             s=float(np.clip(600 / np.sqrt(total), 9, 36)),
             color=_colour(place),
             marker=("x" if name.endswith("noise") else ".") if place is None else _MARKERS[place % len(_MARKERS)],
@@ -126,7 +127,11 @@ def _histogram(axes: Axes, values: Array, groups: list[tuple[str, Array, int | N
     below = np.zeros(len(edges) - 1)
     for name, rows, place in groups:
         above = below + np.histogram(values[rows], edges)[0]
-        style = {"facecolor": _colour(place), "edgecolor": "white", "hatch": ("", "//", "..")[(place or 0) % 3]}
+        style: dict[str, Any] = {
+            "facecolor": _colour(place),
+            "edgecolor": "white",
+            "hatch": ("", "//", "..")[(place or 0) % 3],
+        }
         axes.stairs(above, edges, baseline=below, fill=True, label=_legend_entry(name, rows), **style)
         below = above
 

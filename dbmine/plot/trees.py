@@ -10,7 +10,7 @@ from dbmine.errors import MiningError
 from dbmine.plot.canvas import COLOURS, GREY, INK, MUTED, Surface, canvas
 from dbmine.plot.outline import Box, outline
 from dbmine.plot.results import Result, at_least
-from dbmine.plot.wording import percent, shortened, width
+from dbmine.plot.wording import counted, percent, shortened, width
 from dbmine.trees.model import Tree
 
 # In inches.
@@ -26,13 +26,16 @@ def tree(result: Any, *, leaves: int = 14, depth: int = 4, figure: Surface | Non
     boxes = outline(model, leaves, depth).with_descendants()
     heights, ends = dict[int, float](), 0
     for box in boxes:
-        own = [heights[id(child)] for child in box.children]
-        heights[id(box)], ends = ((own[0] + own[-1]) / 2, ends) if own else (ends * _ROW, ends + 1)
+        # Level with its first child, so that reading starts at the top left.
+        heights[id(box)], ends = (heights[id(box.children[0])], ends) if box.children else (ends * _ROW, ends + 1)
     hidden, nodes = sum(box.folded for box in boxes), model.figures()["nodes"]
+    empty = nodes - len(model.splits)
     notes = (
         "Each box gives a test, then the commonest class among the training rows that pass it.",
-        f"This is {len(model.splits) - hidden:,} of the {nodes:,} nodes: + counts those folded away." * (hidden > 0),
-        f"Not drawn are the branches that no row took: {nodes - len(model.splits):,}." * (nodes > len(model.splits)),
+        f"This is {len(model.splits) - hidden:,} of the {nodes:,} nodes." * (hidden > 0),
+        "Beside a dashed box is the number of nodes that it hides." * (hidden > 0),
+        f"{counted(empty, 'branch', 'branches')} that no row took {'is' if empty == 1 else 'are'} left out."
+        * (empty > 0),
     )
     coloured = sorted(np.argsort(-model.counts[0], kind="stable")[:_MOST_COLOURS].tolist())
     across = max(9, max(box.depth * _COLUMN + _WIDTH + 0.55 * bool(box.folded) for box in boxes) + 0.1)
@@ -77,7 +80,7 @@ def _model(result: Any) -> Tree:
 
 def _draw_box(axes: Axes, box: Box, left: float, top: float, classes: tuple[str, ...], coloured: list[int]) -> None:
     is_leaf, shares = not (box.children or box.folded), box.counts / box.counts.sum()
-    edge = {"edgecolor": INK if is_leaf else MUTED, "linewidth": 1.1 if is_leaf else 0.6}
+    edge: dict[str, Any] = {"edgecolor": INK if is_leaf else MUTED, "linewidth": 1.1 if is_leaf else 0.6}
     axes.add_artist(Rectangle((left, top), _WIDTH, _HEIGHT, fill=False, ls="--" if box.folded else "-", **edge))
     start, parts = left, [*shares[coloured], 1 - shares[coloured].sum()]
     for share, colour in zip(parts, [*COLOURS[: len(coloured)], GREY], strict=True):
@@ -88,7 +91,7 @@ def _draw_box(axes: Axes, box: Box, left: float, top: float, classes: tuple[str,
             start += share * _WIDTH
     figures = f"{percent(shares.max())} of {max(box.counts.sum(), 1):,.0f}"
     verdict = f"{shortened(classes[shares.argmax()], _LETTERS - width(figures) - 1)}: {figures}"
-    lines = (shortened(box.feature, _LETTERS) if box.feature else "", shortened(box.test, _LETTERS - 3), verdict)
+    lines = (shortened(box.feature, _LETTERS) if box.feature else "", shortened(box.test, _LETTERS - 5), verdict)
     for place, (line, weight) in enumerate(zip(lines, ("normal", "bold", "normal"), strict=True)):
         axes.text(left + _PADDING, top + 0.155 * (place + 1), line, size=8.5, weight=weight, in_layout=False)
     if box.folded:

@@ -52,7 +52,8 @@ def percent(share: float, decimals: int = 0) -> str:
     """With more decimals where fewer would make it read as none or all."""
     if (margin := 100 * min(share, 1 - share)) < 1e-7:
         return f"{abs(share):.0%}"
-    return f"{100 * share:.{max(decimals, 1 - math.floor(math.log10(margin)) if margin < 1 else 0)}f}%"
+    needed = (share < 0.5) - math.floor(math.log10(margin)) if margin < 1 else 0
+    return f"{100 * share:.{max(decimals, needed)}f}%"
 
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:

@@ -18,7 +18,7 @@ from dbmine.report.conditions import in_words
 from dbmine.report.page import Heading, Page, Plot, Section, Table, listed, name, say, sentences
 from dbmine.report.script import Script, all_of, free_prefix, mining
 from dbmine.report.source import ROWS, Source
-from dbmine.syntax import column, sql
+from dbmine.syntax import Node, column, sql
 
 _LABELLED = "report_clusters"
 _RESULTS = ("cluster", "cluster_distance", "cluster_probability", "pc1", "pc2")
@@ -107,6 +107,8 @@ def _verdict(chosen: dict[str, Any], profile: Profile) -> str:
         return (
             f"No clear clusters were found: no gap separates one group of these {rows} from another. Cutting them into "
             f"{k} segments still accounts for {explained}, but the borders are a convenience."
+            + " With so few rows, only a wide gap would show."
+            * bool(profile.sizes.sum() < 200)
         )
     if (rest := profile.sizes[1:].sum()) < 0.02 * profile.sizes.sum():
         return (
@@ -171,7 +173,8 @@ def _trait(trait: Trait, place: int, is_time: bool) -> str:
 def _picture(
     script: Script, features: list[Column], label: Column | None, space: dict[str, Any], prefix: str
 ) -> list[str | Plot]:
-    cluster, loadings, rows, intro = f"{prefix}cluster", None, exp.to_table(_LABELLED), []
+    cluster, loadings, intro = f"{prefix}cluster", None, []
+    rows: Node = exp.to_table(_LABELLED)
     axes = [each.name for each in features]
     if len(features) > 2 or any(each.kind not in NUMERIC for each in features):
         axes = [f"{prefix}pc1", f"{prefix}pc2"][: len(features)]

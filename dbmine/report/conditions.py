@@ -1,5 +1,7 @@
 """The SQL conditions of `cluster_rules` and `tree_rules`, in words."""
 
+from itertools import pairwise
+
 import sqlglot
 from markupsafe import Markup
 from sqlglot import exp
@@ -8,13 +10,12 @@ from dbmine.report.page import listed, name, say
 from dbmine.syntax import Node, render
 
 _MOST_LISTED = 8
-_COMPARISONS = {
-    exp.EQ: "is",
-    exp.NEQ: "is not",
-    exp.GT: "is above",
-    exp.GTE: "is at least",
-    exp.LT: "is below",
-    exp.LTE: "is at most",
+_COMPARISONS: dict[type, str] = {
+    exp.NEQ: "not",
+    exp.GT: "above",
+    exp.GTE: "at least",
+    exp.LT: "below",
+    exp.LTE: "at most",
 }
 
 
@@ -30,11 +31,19 @@ def _words(test: Node) -> Markup:
         parts = [
             part for part in test.flatten(unnest=False) if not (isinstance(part, exp.Not) and part.find(exp.IsNan))
         ]
-        return listed(map(_words, parts))
+        phrases = [_words(parts[0])]
+        for before, part in pairwise(parts):
+            if isinstance(part, exp.LT | exp.LTE) and isinstance(before, exp.GT | exp.GTE) and part.this == before.this:
+                phrases[-1] += say(" but {} {}", _COMPARISONS[type(part)], _value(part.expression))
+            else:
+                phrases.append(_words(part))
+        return listed(phrases)
     if isinstance(test, exp.Or):
         return listed(map(_words, test.flatten(unnest=False)), "or")
+    if isinstance(test, exp.EQ):
+        return say("{} is {}", _value(test.this), _value(test.expression))
     if type(test) in _COMPARISONS:
-        return say("{} {} {}", _value(test.this), _COMPARISONS[type(test)], _value(test.expression))
+        return say("{} is {} {}", _value(test.this), _COMPARISONS[type(test)], _value(test.expression))
     is_negated = isinstance(test, exp.Not) or bool(test.args.get("negate"))
     test = test.this.unnest() if isinstance(test, exp.Not) else test
     if isinstance(test, exp.In):

@@ -22,7 +22,7 @@ def largest_leaves(tree: Tree, most: int) -> list[Leaf]:
     weights, firsts, parents = tree.counts.sum(axis=1), tree.first_children, tree.parents
     nodes = np.flatnonzero(tree.children == 0)
     nodes = nodes[np.argsort(-weights[nodes], kind="stable")]
-    labels = np.array([tree.commonest(node) for node in nodes])
+    labels = np.array([tree.commonest(node) for node in nodes.tolist()])
     places = np.sort(np.concatenate([np.flatnonzero(labels == label)[:most] for label in np.unique(labels)]))
     predicates = Predicates(tree.features, "duckdb", is_strict=False)
 

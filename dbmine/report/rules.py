@@ -14,10 +14,10 @@ from dbmine.plot.wording import counted, number, percent
 from dbmine.report.page import Heading, Page, Plot, Section, Table, listed, name, say, sentences
 from dbmine.report.script import Script, all_of, mining
 from dbmine.report.source import ROWS, Source
-from dbmine.syntax import Node, balanced, literal, sql
+from dbmine.syntax import balanced, literal, sql
 
 Rule = dict[str, Any]
-_WANTED, _ENOUGH, _MOST_LISTED, _MOST_TOLD, _MOST_LINKED, _COMMONEST = 1000, 50, 500, 5, 15, 10
+_WANTED, _MOST_LISTED, _MOST_TOLD, _MOST_LINKED, _COMMONEST = 1000, 500, 5, 12, 10
 _CONFIDENCES, _MIN_LIFT, _MAX_LEN = (0.5, 0.25, 0.1), 1.2, 3
 # items ** length is at least the number of possible rules of that length, so this is Bonferroni's correction.
 _TESTED = """SELECT *, p_value * pow($items, len(antecedent) + len(consequent)) < 0.01 AS beyond_chance
@@ -26,7 +26,7 @@ _FIGURES = "antecedent, consequent, count, support, confidence, lift, antecedent
 
 
 class Baskets(NamedTuple):
-    count: int
+    total: int
     items: int
     commonest: list[dict[str, Any]]
     options: dict[str, Any]
@@ -121,7 +121,7 @@ def _mine(script: Script, baskets: Baskets, given: argparse.Namespace) -> list[s
     """Makes `report_found`, and says how its thresholds came about."""
     options = {"min_lift": given.min_lift, "max_len": given.max_len, "consequent": given.consequent, **baskets.options}
     if given.minsup is None:
-        floor = max(2, min(10, baskets.count // 20), baskets.count // 5000)
+        floor = max(2, min(10, baskets.total // 20), baskets.total // 5000)
         defaults = {"min_lift": _MIN_LIFT, "max_len": _MAX_LEN, "max_consequent": 1, "redundant": False}
         options |= {key: value for key, value in defaults.items() if options.get(key) is None} | {"min_count": floor}
         support = (
@@ -130,21 +130,16 @@ def _mine(script: Script, baskets: Baskets, given: argparse.Namespace) -> list[s
         )
     else:
         support = f"The least support is {number(100 * given.minsup, 10)}%, as given."
-    function, amount = ("top_rules", _WANTED) if given.minsup is None else ("apriori", given.minsup)
-
-    def rules_at(confidence: float) -> Node:
-        return mining(function, ROWS, amount, confidence, **options)
-
     confidence, why = given.minconf, "as given"
     if confidence is None:
-        tried = f"{', '.join(map(percent, _CONFIDENCES))} were tried in turn"
-        confidence, why = _CONFIDENCES[-1], f"the last resort: {tried}, for {_ENOUGH} rules beyond chance"
-        for each in _CONFIDENCES[:-1]:
-            if _sure_count(script, rules_at(each), baskets) >= _ENOUGH:
-                confidence = each
-                why = f"the highest of {listed(map(percent, _CONFIDENCES))} to give {_ENOUGH} rules beyond chance"
-                break
-    script.create("report_found", "The rules", sql("FROM $rules", rules=rules_at(confidence)))
+        counts = {each: _sure_count(script, baskets, each, options | {"minsup": given.minsup}) for each in _CONFIDENCES}
+        confidence = max(each for each, count in counts.items() if 2 * count >= max(counts.values()))
+        why = (
+            f"since of {listed(map(percent, _CONFIDENCES))} it is the highest to give at least half as many rules "
+            "beyond chance as any other"
+        )
+    function, amount = ("top_rules", _WANTED) if given.minsup is None else ("apriori", given.minsup)
+    script.create("report_found", "The rules", all_of(function, ROWS, amount, confidence, **options))
     return [
         support,
         sentences(
@@ -156,7 +151,8 @@ def _mine(script: Script, baskets: Baskets, given: argparse.Namespace) -> list[s
     ]
 
 
-def _sure_count(script: Script, rules: Node, baskets: Baskets) -> int:
+def _sure_count(script: Script, baskets: Baskets, confidence: float, options: dict[str, Any]) -> int:
+    rules = mining("top_rules", ROWS, _WANTED, confidence, **options)
     query = f"WITH report_found AS (FROM $rules) SELECT count(*) AS n FROM ({_TESTED}) WHERE beyond_chance"
     return script.peek(sql(query, rules=rules, items=literal(baskets.items)))["n"]
 
@@ -173,12 +169,12 @@ def _distinct(rules: list[Rule], most: int, shared: int | None = None) -> list[R
 
 def _verdict(totals: dict[str, int], baskets: Baskets) -> str:
     found, sure = totals["rules"], totals["sure"]
-    where = f"{counted(baskets.count, baskets.noun)} of {counted(baskets.items, 'different item')}"
+    where = f"{counted(baskets.total, baskets.noun)} of {counted(baskets.items, 'different item')}"
     if not found:
         return f"No rule reaches the thresholds in these {where}. Lower --minsup, --minconf or --min-lift to see more."
     if not sure:
-        return f"No link stands out in these {where}. Chance could explain all of the {counted(found, 'rule')} found."
-    rest = f" Chance could explain the other {found - sure:,} found." * (sure < found)
+        return f"No link stands out in these {where}. Chance could explain the {counted(found, 'rule')} found."
+    rest = f" For {found - sure:,} more, the evidence is too thin to be sure." * (sure < found)
     return f"In {where}, {counted(sure, 'rule holds', 'rules hold')} more often than chance can explain.{rest}"
 
 
@@ -194,14 +190,14 @@ def _told(rule: Rule, baskets: Baskets) -> str:
         percent(rule["confidence"]),
         _items(rule, "consequent"),
         number(rule["lift"], 2 if rule["lift"] >= 1.1 else 4),
-        percent(rule["consequent_count"] / baskets.count, 1),
+        percent(rule["consequent_count"] / baskets.total, 1),
         baskets.noun,
     )
 
 
 def _told_as_widest(rule: Rule, baskets: Baskets) -> str:
     return say(
-        "The most widespread link is of {} with {}: {} have them together, where chance would give {:,.0f}.",
+        "The most widespread rule leads from {} to {}: {} have them together, where chance would give {:,.0f}.",
         _items(rule, "antecedent"),
         _items(rule, "consequent"),
         counted(rule["count"], baskets.noun),
@@ -236,7 +232,7 @@ def _rule_table(rules: list[Rule], total: int) -> Table:
     figures = (Heading(text, is_number=True) for text in ("Count", "Support", "Confidence", "Lift"))
     order = "Those beyond chance come first, by falling lift."
     return Table(
-        [Heading("With"), Heading("Comes"), *figures, Heading("Beyond chance")],
+        [Heading("If it has"), Heading("It tends to have"), *figures, Heading("Beyond chance")],
         [
             [
                 *(_items(rule, side) for side in ("antecedent", "consequent")),
@@ -263,11 +259,11 @@ def _item_table(baskets: Baskets) -> Table:
 
 def _rows_used(script: Script, source: Source, columns: BasketColumns, baskets: Baskets) -> str:
     needed = [*columns.tid, *([] if isinstance(columns.items, Selection) else [columns.items])]
-    made = f"{counted(source.rows, 'row')} gave {counted(baskets.count, 'basket')}."
+    made = f"{counted(source.rows, 'row')} gave {counted(baskets.total, 'basket')}."
     if isinstance(columns.items, Selection):
         made += " Numbers were cut into up to four ranges of about equally many rows. A missing value gives no item."
     if not needed:
         return made
     lacking = balanced(exp.Or, [sql("$value IS NULL", value=each.sql) for each in needed])
     skipped = script.peek(sql("SELECT count(*) AS n FROM report_rows WHERE $lacking", lacking=lacking))["n"]
-    return f"{made} Skipped for lack of a basket or an item: {counted(skipped, 'row')}."
+    return made + f" Skipped for lack of a basket or an item: {counted(skipped, 'row')}." * (skipped > 0)

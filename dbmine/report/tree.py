@@ -23,7 +23,7 @@ from dbmine.trees.model import Tree
 _TESTED = "report_tested"
 _RESULTS = ("prediction", "probability", "probabilities", "reason", "fold", "split")
 _FEWEST_TO_SPLIT, _HELD_OUT, _FOLDS = 2000, 0.3, 10
-_LEAVES_LISTED, _MOST_TOLD, _MOST_PRINTED, _MOST_CLASSES = 20, 3, 2000, 100
+_LEAVES_LISTED, _MOST_TOLD, _MOST_PRINTED, _MOST_CLASSES = 10, 3, 2000, 100
 _ALGORITHMS = {None: "C4.5", "c45": "C4.5", "id3": "ID3", "cart": "CART"}
 
 
@@ -223,7 +223,15 @@ def _findings(outcome: Outcome, important: list[dict[str, Any]], leaves: list[Le
         return findings + ["Its tests may describe only the rows that it learned from."] * bool(important)
     if important:
         parts = (say("{} ({})", name(each["feature"]), percent(each["importance"])) for each in important[:_MOST_TOLD])
-        findings.insert(0, say("It relies most on {}.", listed(parts)))
+        findings.insert(
+            0,
+            say(
+                "The features that do most of the work are {}."
+                if len(important) > 1
+                else "It tests only one feature, {}.",
+                listed(parts),
+            ),
+        )
         if outcome.overall["accuracy"] > 0.99 and important[0]["importance"] > 0.95:
             leak = "{} all but decides the answer. Check that it is known before {} is, or --exclude it."
             findings.insert(1, say(leak, name(important[0]["feature"]), name(target.name)))

@@ -64,10 +64,10 @@ def rule_graph(result: Any, top: int = 15, *, by: str | None = "lift", figure: S
     low, high = percent(support[chosen].min(), 1), percent(support[chosen].max(), 1)
     notes = (
         shown if len(chosen) < found.rows else "",
-        "Each circle is a rule: baskets with all its items on the left tend to hold those on the right.",
+        "Each circle is a rule: all its items on the left together lead to those on the right.",
         f"Its size shows its support, from {low} to {high}." if low != high else f"Each has a support of {low}.",
     )
-    with canvas(figure, 9, max(2.4, 0.6 + 0.29 * max(len(lefts), len(middles), len(rights))), *notes) as figure:
+    with canvas(figure, 9, max(3, 0.6 + 0.29 * max(len(lefts), len(middles), len(rights))), *notes) as figure:
         axes = figure.subplots()
         sizes = 40 + 230 * support[chosen] / support[chosen].max()
         circles = axes.scatter(np.zeros(len(chosen)), middles, sizes, zorder=3, edgecolors="white")
@@ -83,10 +83,10 @@ def rule_graph(result: Any, top: int = 15, *, by: str | None = "lift", figure: S
         right_axes.spines[:].set_visible(False)
         right_axes.tick_params(length=0)
         for side, place, marker, heights in ((axes, -1, "o", lefts), (right_axes, 0.98, ">", rights)):
-            side.set_yticks(list(heights.values()), [shortened(item, 34) for item in heights])
+            side.set_yticks(list(heights.values()), [shortened(item, 29) for item in heights])
             axes.plot([place] * len(heights), list(heights.values()), marker, color=INK, markersize=5)
-        axes.set_title("If a basket has", color=MUTED)
-        axes.set_title("it tends to have", loc="right", color=MUTED)
+        axes.set_title("If", color=MUTED)
+        axes.set_title("Then", loc="right", color=MUTED)
     return figure
 
 

@@ -60,7 +60,7 @@ def canvas(given: Surface | None, width: float, height: float, *notes: str) -> I
     with matplotlib.rc_context(_STYLE):
         figure = given or Picture(figsize=(width, height + 0.16 * len(lines)))
         if root(figure).get_layout_engine() is None:
-            root(figure).set_layout_engine("constrained")
+            root(figure).set_layout_engine("constrained", h_pad=0.08, w_pad=0.08)
         if lines:
             figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=9, color=MUTED)
         yield figure

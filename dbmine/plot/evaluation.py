@@ -27,7 +27,7 @@ def confusion_matrix(result: Any, top: int = 20, *, figure: Surface | None = Non
     counts[actual, np.array([*map(classes.index, predicted_names), -1])[predicted]] = found.numbers("count")
     kept = np.sort(np.argsort(-counts[:size].sum(axis=1), kind="stable")[:top])
     rest = np.setdiff1d(np.arange(size), kept)
-    rows = [shortened(classes[place], 26) for place in kept]
+    rows = [shortened(classes[place], 23) for place in kept]
     columns, cells = list(rows), counts[np.ix_(kept, kept)]
     for name, others in ((f"{len(rest):,} others", rest), ("NULL", np.array([size]))):
         if counts[np.ix_(kept, others)].any():

@@ -20,20 +20,19 @@ def heat_map(
     limits: tuple[float, float],
 ) -> QuadMesh:
     mesh = axes.pcolormesh(values, cmap=colours, vmin=limits[0], vmax=limits[1], edgecolors="white", linewidth=1)
-    inches = axes.figure.bbox.width / axes.figure.dpi - 1.3 - 0.08 * max(map(width, rows))
-    letters = 12 * inches / len(columns)  # That fit across a cell at full size.
-    size = np.clip(10 * letters / (_widest([text for row in texts for text in row]) + 1), 5, 10)
+    inches = axes.figure.bbox.width / axes.figure.dpi - 1.5 - 0.09 * _widest(rows)
+    letters = 11 * inches / len(columns)  # That fit across a cell at full size.
     shades = mesh.to_rgba(np.nan_to_num(values))
     for (row, column), _ in np.ndenumerate(values):
         if text := texts[row][column]:
             ink = ink_on(shades[row, column])
+            size = np.clip(10 * letters / (_widest([text]) + 0.6), 4, 10 if len(columns) <= 8 else 9)
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=size, color=ink, in_layout=False)
     axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
     if _widest(columns) < letters:
         axes.set_xticks(np.arange(len(columns)) + 0.5, columns)
     else:
-        slanted = [name.replace("\n", ": ") for name in columns]
-        axes.set_xticks(np.arange(len(columns)) + 0.5, slanted, rotation=50, ha="left", rotation_mode="anchor")
+        axes.set_xticks(np.arange(len(columns)) + 0.5, columns, rotation=50, ha="left", rotation_mode="anchor")
     axes.invert_yaxis()
     axes.xaxis.tick_top()
     axes.xaxis.set_label_position("top")
@@ -41,5 +40,5 @@ def heat_map(
     return mesh
 
 
-def _widest(texts: Sequence[str]) -> int:
+def _widest(texts: Sequence[str]) -> float:
     return max(width(line) for text in texts for line in text.split("\n"))

@@ -7,9 +7,11 @@ import numpy as np
 from dbmine.plot.canvas import Surface, canvas
 from dbmine.plot.heat_map import heat_map
 from dbmine.plot.results import Result, at_least
-from dbmine.plot.wording import counted, number, percent, shortened
+from dbmine.plot.wording import compact, percent, shortened
 
-_MOST_CLUSTERS, _MOST_VALUES = 16, 3
+_MOST_CLUSTERS = 16
+NOTABLE = 0.3
+"""A deviation that is worth a mention."""
 
 
 class Trait(NamedTuple):
@@ -27,8 +29,12 @@ class Trait(NamedTuple):
     def strength(self) -> float:
         return float(np.nan_to_num(abs(self.deviations)).max())
 
+    @property
+    def title(self) -> str:
+        return shortened(self.feature, 22) + ("" if self.value is None else f"\n= {shortened(self.value, 20)}")
+
     def spell(self, mean: float) -> str:
-        return "" if np.isnan(mean) else number(mean) if self.value is None else percent(mean)
+        return "" if np.isnan(mean) else compact(mean) if self.value is None else percent(mean)
 
 
 class Profile:
@@ -49,25 +55,29 @@ class Profile:
         sizes, missing, means, deviations = map(found.numbers, ("size", "missing", "mean", "z_mean"))
         self.sizes, self.traits = by_cluster(np.arange(found.rows), sizes), list[Trait]()
         self.omits_values = False
+
+        def add_share(feature: str, value: str, rows: np.ndarray, parts: np.ndarray, whole: float) -> None:
+            own, spread = by_cluster(rows, parts), np.sqrt(max(whole * (1 - whole), 1e-12))
+            self.traits.append(Trait(feature, value, own, whole, (own - whole) / spread))
+
         for feature in dict.fromkeys(features):
             rows = np.flatnonzero(features == feature)
             known = sizes[rows] - missing[rows]
             weights = known / (known.sum() or 1)
-            maps = [dict(shares[row] or ()) for row in rows]
-            if not any(maps):
+            if any(maps := [dict(shares[row] or ()) for row in rows]):
+                values = sorted({value for each in maps for value in each})
+                parts = np.array([[each.get(value, 0) if each else np.nan for each in maps] for value in values])
+                wholes = np.nansum(parts * weights, axis=1)
+                telling = np.unique((parts - wholes[:, None])[:, known > 0].argmax(axis=0))
+                self.omits_values |= len(telling) < len(values)
+                for place in telling:
+                    add_share(feature, values[place], rows, parts[place], wholes[place])
+            else:
                 own, overall = by_cluster(rows, means[rows]), np.nansum(means[rows] * weights)
                 self.traits.append(Trait(feature, None, own, overall, by_cluster(rows, deviations[rows])))
-                continue
-            values = sorted({value for each in maps for value in each})
-            parts = np.array([[each.get(value, 0) if each else np.nan for each in maps] for value in values])
-            wholes = np.nansum(parts * weights, axis=1)
-            gaps = parts - wholes[:, None]
-            # Of two values, the second says all that the first does.
-            telling = [1] if len(values) == 2 else np.argsort(-np.nanmax(abs(gaps), axis=1), kind="stable")
-            self.omits_values |= len(values) > _MOST_VALUES
-            for place in telling[:_MOST_VALUES]:
-                own, spread = by_cluster(rows, parts[place]), np.sqrt(max(wholes[place] * (1 - wholes[place]), 1e-12))
-                self.traits.append(Trait(feature, values[place], own, wholes[place], (own - wholes[place]) / spread))
+            add_share(feature, "NULL", rows, missing[rows] / sizes[rows], missing[rows].sum() / sizes[rows].sum())
+            if self.traits[-1].strength < NOTABLE:
+                self.traits.pop()
 
 
 def cluster_profile(result: Any, top: int = 25, *, figure: Surface | None = None) -> Surface:
@@ -81,28 +91,23 @@ def cluster_profile(result: Any, top: int = 25, *, figure: Surface | None = None
     notes = (
         f"Each cell is a cluster's mean{', or its share of rows with a value' * has_shares}.",
         f"These are the {top} of {len(profile.traits):,} that differ most." * (len(profile.traits) > top),
-        f"A category shows the {_MOST_VALUES} values that differ most." * profile.omits_values,
+        "Of a category's values, only those that most mark out some cluster are shown." * profile.omits_values,
         f"Only the {len(shown)} largest of {len(profile.sizes):,} clusters are shown."
         * (len(shown) < len(profile.sizes)),
     )
-    with canvas(figure, 9, max(2.8, 1.1 + 0.33 * len(traits) + 0.8 * (len(shown) > 6)), *notes) as figure:
+    across, down = max(9, 2.6 + 0.55 * len(shown)), max(3, 1.5 + (0.4 if has_shares else 0.33) * len(traits))
+    with canvas(figure, across, down, *notes) as figure:
         axes = figure.subplots()
         limit = float(np.clip(traits[0].strength, 2, 3))
         mesh = heat_map(
             axes,
-            np.array([[*trait.deviations[shown], 0] for trait in traits]),
-            [list(map(trait.spell, [*trait.means[shown], trait.overall])) for trait in traits],
+            np.array([[np.nan] * (len(shown) + 1), *([*trait.deviations[shown], 0] for trait in traits)]),
             [
-                shortened(each.feature if each.value is None else f"{each.feature} = {each.value}", 34)
-                for each in traits
+                [f"{size:,.0f}" for size in (*profile.sizes[shown], profile.sizes.sum())],
+                *(list(map(trait.spell, [*trait.means[shown], trait.overall])) for trait in traits),
             ],
-            [
-                *(
-                    f"{word}{shortened(profile.clusters[own], 20)}\n{counted(profile.sizes[own], 'row')}"
-                    for own in shown
-                ),
-                f"All\n{counted(profile.sizes.sum(), 'row')}",
-            ],
+            ["Rows", *(trait.title for trait in traits)],
+            [*(word + shortened(profile.clusters[own], 18) for own in shown), "All"],
             "RdBu_r",
             (-limit, limit),
         )

@@ -48,16 +48,21 @@ class Result:
 
     def codes(self, name: str) -> tuple[np.ndarray, list[Any]]:
         """Each row's place among the sorted values, or -1 for NULL, and those values."""
-        encoded = self._column(name).combine_chunks().dictionary_encode()
+        own = self._column(name).combine_chunks()
+        if pa.types.is_nested(own.type):
+            own = pa.array([None if value is None else str(value) for value in own.to_pylist()], pa.string())
+        encoded = own.dictionary_encode()
         values = encoded.dictionary.to_pylist()
         order = sorted(range(len(values)), key=values.__getitem__)
-        places = np.append(np.argsort(order), -1)
+        places = np.append(np.argsort(order), -1).astype(int)
         return places[encoded.indices.fill_null(-1).to_numpy()], [values[place] for place in order]
 
     def expect_one_group(self, *key: str) -> None:
         """The key's columns tell a single group's rows apart."""
-        if self._table.group_by([self._names[folded(name)] for name in key]).aggregate([]).num_rows < self.rows:
-            raise ValueError(f"{' and '.join(key)} repeat, so the result holds several groups. Pick one with WHERE.")
+        if len(set(zip(*(self.codes(name)[0].tolist() for name in key), strict=True))) < self.rows:
+            raise ValueError(
+                f"rows share their {' and '.join(key)}, so the result holds several groups. Pick one with WHERE."
+            )
 
     def _column(self, name: str) -> pa.ChunkedArray:
         values = self._table[self._names[folded(name)]]

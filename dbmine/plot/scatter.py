@@ -1,5 +1,6 @@
 """Clustered rows as points."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from matplotlib.axes import Axes
 from dbmine.plot.canvas import COLOURS, GREY, MUTED, Surface, canvas, in_numbers
 from dbmine.plot.labels import name_points
 from dbmine.plot.results import Result, at_least
-from dbmine.plot.wording import counted, percent, shortened
+from dbmine.plot.wording import counted, percent, shortened, width
 
 Array = np.ndarray
+Group = tuple[str, Array, int | None]
+"""A name, its rows, and its place in the palette. Noise and the smallest clusters have none."""
 MOST_NAMED = 60
 _MARKERS = "os^DvPX"  # One fewer than the colours, so that their pairs don't soon repeat.
 _MOST_CLUSTERS, _FEWEST_DRAWN = 20, 50
@@ -25,11 +28,13 @@ def clusters(
     label: str | None = None,
     loadings: Any = None,
     sample: int | None = 5000,
+    panels: bool = False,
     figure: Surface | None = None,
 ) -> Surface:
     """The rows of `pca(kmeans(...), 2)`, or any labelled rows on two of their columns. With `y=None`, a histogram.
 
     `label` names the points of a small table, and the result of `pca_loadings` explains the axes.
+    `panels` gives each cluster a picture of its own, for when they overlap.
     """
     at_least(1, sample=sample)
     columns = [x] if y is None else [x, y]
@@ -46,13 +51,17 @@ def clusters(
         f"Left out for a missing value or cluster: {counted(skipped, 'row')}." if skipped else "",
         f"Points are named only when there are up to {MOST_NAMED}." if label and known > MOST_NAMED else "",
     )
+    titles = _axis_titles(columns, loadings)
+    if panels and y:
+        return _panels(figure, points, groups, drawn, [title.split(":")[0] for title in titles], notes)
     with canvas(figure, 9, 5.6 if y else 4, *notes) as figure:
         axes = figure.subplots()
         if y is None:
             _histogram(axes, points[:, 0], groups)
         else:
             _scatter(axes, points, groups, drawn)
-        titles = _axis_titles(columns, loadings)
+            if known > MOST_NAMED:
+                _tag_clusters(axes, points, groups, drawn)
         axes.set(xlabel=titles[0], ylabel=titles[1] if y else "Rows")
         in_numbers(axes.xaxis, axes.yaxis)
         axes.locator_params("x", nbins=7)
@@ -68,8 +77,7 @@ def clusters(
     return figure
 
 
-def _groups(codes: Array, names: list[Any], column: str) -> list[tuple[str, Array, int | None]]:
-    """Each one's name, its rows, and its place in the palette. Noise and the smallest clusters have none."""
+def _groups(codes: Array, names: list[Any], column: str) -> list[Group]:
     sizes = np.bincount(codes[codes >= 0], minlength=len(names))
     label = -1 if -1 in names else 0 if column.lower().endswith("cluster") else None
     noise = [code for code, name in enumerate(names) if name == label and name is not False and sizes[code]]
@@ -94,7 +102,7 @@ def _colour(place: int | None) -> str:
     return GREY if place is None else COLOURS[place % len(COLOURS)]
 
 
-def _scatter(axes: Axes, points: Array, groups: list[tuple[str, Array, int | None]], drawn: list[Array]) -> None:
+def _scatter(axes: Axes, points: Array, groups: list[Group], drawn: list[Array]) -> None:
     total = sum(map(len, drawn))
     for (name, rows, place), shown in zip(groups, drawn, strict=True):
         axes.scatter(
@@ -109,16 +117,48 @@ def _scatter(axes: Axes, points: Array, groups: list[tuple[str, Array, int | Non
             rasterized=total > 1000,
             label=_legend_entry(name, rows),
         )
-        if place is not None and total > MOST_NAMED:
-            # On a row of the cluster: the middle of a ring lies in some other cluster.
-            own = points[shown] / (np.ptp(points[shown], axis=0) + 1e-300)
-            middle = points[shown][((own - np.median(own, axis=0)) ** 2).sum(axis=1).argmin()]
-            frame = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": _colour(place), "alpha": 0.9}
-            axes.text(middle[0], middle[1], name, ha="center", va="center", weight="bold", bbox=frame)
     axes.margins(0.07)
 
 
-def _histogram(axes: Axes, values: Array, groups: list[tuple[str, Array, int | None]]) -> None:
+def _tag_clusters(axes: Axes, points: Array, groups: list[Group], drawn: list[Array]) -> None:
+    """On each one's most central row that is clear of the other tags. A mean could lie in another cluster."""
+    span = np.ptp(points[np.concatenate(drawn)], axis=0)
+    scaled, tags = points / np.where(span, span, 1), list[tuple[Array, float]]()
+    for (name, _, place), shown in list(zip(groups, drawn, strict=True))[::-1]:
+        if place is None:
+            continue
+        own, reach = scaled[shown], 0.012 + 0.009 * width(name)
+        is_clear = np.ones(len(own), bool)
+        for spot, other_reach in tags:
+            is_clear &= (abs(own - spot) > (reach + other_reach, 0.06)).any(axis=1)
+        if is_clear.any():
+            row = shown[is_clear][((own[is_clear] - np.median(own, axis=0)) ** 2).sum(axis=1).argmin()]
+            tags.append((scaled[row], reach))
+            frame = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": _colour(place), "alpha": 0.9}
+            axes.text(points[row, 0], points[row, 1], name, ha="center", va="center", weight="bold", bbox=frame)
+
+
+def _panels(
+    figure: Surface | None,
+    points: Array,
+    groups: list[Group],
+    drawn: list[Array],
+    titles: list[str],
+    notes: Sequence[str],
+) -> Surface:
+    columns, everyone = min(len(groups), 3 if len(groups) <= 9 else 4), points[np.concatenate(drawn)]
+    rows, size = -(-len(groups) // columns), float(np.clip(200 / np.sqrt(len(everyone)), 4, 20))
+    key = f"Each panel has one cluster in colour, over the rest in grey. Across is {titles[0]}, and up is {titles[1]}."
+    with canvas(figure, 9, max(3, 2 * rows), key, *notes) as figure:
+        for number, ((name, members, place), shown) in enumerate(zip(groups, drawn, strict=True), 1):
+            axes = figure.add_subplot(rows, columns, number, xticks=[], yticks=[])
+            for own, colour in ((everyone, "#dde2e7"), (points[shown], _colour(place))):
+                axes.scatter(own[:, 0], own[:, 1], size, color=colour, linewidths=0, rasterized=True)
+            axes.set_title(_legend_entry(name, members))
+    return figure
+
+
+def _histogram(axes: Axes, values: Array, groups: list[Group]) -> None:
     known = values[np.concatenate([rows for _, rows, _ in groups])]
     edges = np.histogram_bin_edges(known, 50)
     if (known == known.round()).all() and abs(known).max() < 1e15:  # Or some bars would hold more values than others.
@@ -150,7 +190,7 @@ def _axis_titles(columns: list[str], loadings: Any) -> list[str]:
             rows = rows[np.argsort(-abs(weights[rows]), kind="stable")]
             rows = rows[abs(weights[rows]) >= 0.6 * abs(weights[rows[0]])]
             parts = [
-                f"{'high' if weight > 0 else 'low'} {shortened(feature, 18)}"
+                f"{'high' if weight > 0 else 'low'} {shortened(feature, 14)}"
                 for feature, weight in zip(found.values("feature", rows[:3]), weights[rows], strict=False)
             ]
             share = percent(found.numbers("explained_variance")[rows[0]])

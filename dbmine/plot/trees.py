@@ -10,12 +10,12 @@ from dbmine.errors import MiningError
 from dbmine.plot.canvas import COLOURS, GREY, INK, MUTED, Surface, canvas
 from dbmine.plot.outline import Box, outline
 from dbmine.plot.results import Result, at_least
-from dbmine.plot.wording import counted, percent, shortened, width
+from dbmine.plot.wording import counted, percent, shortened
 from dbmine.trees.model import Tree
 
 # In inches.
-_WIDTH, _HEIGHT, _BAR, _COLUMN, _ROW, _PADDING = 1.72, 0.6, 0.07, 1.95, 0.69, 0.06
-_LETTERS, _MOST_COLOURS = 26, 6
+_WIDTH, _HEIGHT, _BAR, _COLUMN, _ROW, _PADDING = 1.72, 0.72, 0.07, 1.95, 0.8, 0.06
+_LETTERS, _MOST_COLOURS = 21, 6
 
 
 def tree(result: Any, *, leaves: int = 14, depth: int = 4, figure: Surface | None = None) -> Surface:
@@ -50,7 +50,7 @@ def tree(result: Any, *, leaves: int = 14, depth: int = 4, figure: Surface | Non
             for child in box.children:
                 there = heights[id(child)]
                 axes.plot([start, bend, bend, left + _COLUMN], [middle, middle, there, there], color=MUTED, lw=0.9)
-        keys = [(COLOURS[place], shortened(model.classes[own], 28)) for place, own in enumerate(coloured)]
+        keys = [(COLOURS[place], shortened(model.classes[own], 22)) for place, own in enumerate(coloured)]
         keys += [(GREY, "Other classes")] * (len(model.classes) > len(coloured))
         axes.legend(
             [Patch(color=colour) for colour, _ in keys],
@@ -89,10 +89,14 @@ def _draw_box(axes: Axes, box: Box, left: float, top: float, classes: tuple[str,
                 Rectangle((start, top + _HEIGHT - _BAR), share * _WIDTH, _BAR, color=colour, lw=0, zorder=0)
             )
             start += share * _WIDTH
-    figures = f"{percent(shares.max())} of {max(box.counts.sum(), 1):,.0f}"
-    verdict = f"{shortened(classes[shares.argmax()], _LETTERS - width(figures) - 1)}: {figures}"
-    lines = (shortened(box.feature, _LETTERS) if box.feature else "", shortened(box.test, _LETTERS - 5), verdict)
-    for place, (line, weight) in enumerate(zip(lines, ("normal", "bold", "normal"), strict=True)):
-        axes.text(left + _PADDING, top + 0.155 * (place + 1), line, size=8.5, weight=weight, in_layout=False)
+    lines = (
+        shortened(box.feature, _LETTERS) if box.feature else "",
+        shortened(box.test, _LETTERS - 3),
+        f"→ {shortened(classes[shares.argmax()], _LETTERS - 2)}",
+        f"{percent(shares.max())} of {counted(max(box.counts.sum(), 1), 'row')}",
+    )
+    for place, line in enumerate(lines):
+        style: dict[str, Any] = {"weight": "bold" if place == 1 else "normal", "color": MUTED if place == 3 else INK}
+        axes.text(left + _PADDING, top + 0.148 * (place + 1), line, size=8.5, in_layout=False, **style)
     if box.folded:
         axes.text(left + _WIDTH + 0.04, top + _HEIGHT / 2, f"+{box.folded:,}", va="center", size=8.5, color=MUTED)

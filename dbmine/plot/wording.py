@@ -2,7 +2,10 @@
 
 import math
 import unicodedata
+from functools import cache
 from typing import Any
+
+from matplotlib import font_manager
 
 _UNPRINTABLE = ("Cc", "Cs", "Cn", "Zl", "Zp")
 
@@ -17,23 +20,25 @@ def spelled(value: Any) -> str:
     return text if text.strip() else f"'{text}'"
 
 
-def width(text: str) -> int:
-    """In average letters. Chinese and its like take two, and so nearly do capitals."""
-    return math.ceil(sum(map(_letter_width, text)))
+def width(text: str) -> float:
+    """In digits of matplotlib's own font."""
+    return sum(map(_advance, text)) / _advance("0")
 
 
-def _letter_width(letter: str) -> float:
-    if unicodedata.east_asian_width(letter) in "WF":
-        return 2
-    return 1.7 if letter in "MWmw@%" else 1.25 if letter.isupper() else 1
+@cache
+def _advance(letter: str) -> float:
+    font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
+    font.set_size(10, 72)
+    # Most letters that it lacks are square, like Chinese ones.
+    return font.load_char(ord(letter)).linearHoriAdvance / 2**16 if font.get_char_index(ord(letter)) else 10
 
 
 def shortened(value: Any, most: int) -> str:
     """Without its middle if it is too long, since names that begin alike often differ at the end."""
     text = spelled(value)
-    if len(text) <= most and width(text) <= most:
+    if len(text) <= 2 * most and width(text) <= most:
         return text
-    for kept in range(min(most, len(text)) - 1, 2, -1):
+    for kept in range(min(2 * most, len(text)) - 1, 2, -1):
         short = f"{text[: kept - kept // 3].rstrip()}…{text[-(kept // 3) :].lstrip()}"
         if width(short) <= most:
             return short
@@ -46,6 +51,14 @@ def number(value: float, digits: int = 3) -> str:
         return f"{value + 0.0:.{digits}g}"
     text = f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def compact(value: float) -> str:
+    """As `number`, but in millions and more where that is shorter."""
+    for size, unit in ((1e12, "T"), (1e9, "B"), (1e6, "M")):
+        if size <= abs(value) < 1e15:
+            return number(value / size) + unit
+    return number(value)
 
 
 def percent(share: float, decimals: int = 0) -> str:

@@ -8,10 +8,10 @@ import pyarrow as pa
 from sqlglot import exp
 
 from dbmine import plot
-from dbmine.errors import MiningError, show
+from dbmine.errors import MiningError
 from dbmine.features.schema import Column
 from dbmine.features.selection import NUMERIC
-from dbmine.plot.profiles import Profile, Trait
+from dbmine.plot.profiles import NOTABLE, Profile, Trait
 from dbmine.plot.scatter import MOST_NAMED
 from dbmine.plot.wording import counted, number, percent
 from dbmine.report.conditions import in_words
@@ -22,9 +22,7 @@ from dbmine.syntax import Node, column, sql
 
 _LABELLED = "report_clusters"
 _RESULTS = ("cluster", "cluster_distance", "cluster_probability", "pc1", "pc2")
-_LARGEST_K, _MOST_TOLD, _MOST_TRAITS, _MOST_DESCRIBED = 10, 10, 3, 20
-_NOTABLE = 0.3
-"""In standard deviations."""
+_LARGEST_K, _MOST_TOLD, _MOST_TRAITS, _MOST_DESCRIBED, _MOST_IN_ONE_PICTURE = 10, 10, 3, 20, 4
 _SCALINGS = {
     None: "Each feature was divided by its standard deviation, so that units don't matter.",
     "minmax": "Each feature was divided by its range, so that units don't matter.",
@@ -46,7 +44,7 @@ def build(script: Script, given: argparse.Namespace) -> Page:
 
     ks = [given.k] if given.k else list(range(2, max(2, min(_LARGEST_K, source.rows // 3)) + 1))
     tried = script.fetch("How well each k fits", all_of("choose_k", ROWS, ks=ks, **space, seed=given.seed))
-    chosen = _chosen(tried.to_pylist(), given)
+    chosen = _chosen(tried.to_pylist())
     script.create("report_model", "The centres", all_of("kmeans_fit", ROWS, chosen["k"], **space, seed=given.seed))
     (fit,) = script.fetch("The rows used", sql("SELECT rows_used, rows_skipped FROM report_model")).to_pylist()
     script.create(
@@ -74,7 +72,8 @@ def build(script: Script, given: argparse.Namespace) -> Page:
         f"k-means used {fit['rows_used']:,} of the {counted(source.rows, 'row')}."
         + " The others lack a value." * bool(fit["rows_skipped"])
         + " A missing number was given its feature's mean." * (given.missing == "impute"),
-        _SCALINGS.get(given.scale, _SCALINGS[None]),
+        _SCALINGS.get(given.scale, _SCALINGS[None])
+        + " Dates and times count as seconds, also in the means." * any(each.kind == "time" for each in features),
         _how_chosen(chosen, ks, given),
         "A gap means that the rows thin out between a cluster's centre and the nearest other. The silhouette says how "
         "much nearer rows are to their own cluster than to the next: 1 is best, and below 0.25 is poor."
@@ -82,7 +81,7 @@ def build(script: Script, given: argparse.Namespace) -> Page:
         * (chosen["silhouette_rows"] < fit["rows_used"]),
     ]
     roles = dict.fromkeys(features, "Feature") | ({label: "Names the rows"} if label else {})
-    return Page("Clusters", _verdict(chosen, profile), findings, sections, method, source.column_table(roles))
+    return Page("Clusters", _verdict(chosen, profile, given), findings, sections, method, source.column_table(roles))
 
 
 def _naming_column(source: Source, features: list[Column]) -> Column | None:
@@ -92,17 +91,24 @@ def _naming_column(source: Source, features: list[Column]) -> Column | None:
     return next((each for each, count in distinct.items() if count == source.rows), None)
 
 
-def _chosen(tried: list[dict[str, Any]], given: argparse.Namespace) -> dict[str, Any]:
-    if not tried:
-        raise MiningError(f"every row of {show(given.source)} lacks a value. Give --missing impute, or --exclude.")
+def _chosen(tried: list[dict[str, Any]]) -> dict[str, Any]:
     if not (fitted := [row for row in tried if row["sse"] is not None]):
-        raise MiningError(f"there are too few different rows for {tried[0]['k']:,} clusters. {tried[0]['reason']}")
-    return max(fitted, key=lambda row: (row["suggested"], row["silhouette"] or 0))
+        raise MiningError(
+            f"there are too few different, complete rows for {tried[0]['k']:,} clusters. {tried[0]['reason']}"
+        )
+    best = max(row["silhouette"] or 0 for row in fitted)
+    good = [row for row in fitted if (row["silhouette"] or 0) >= best - 0.1 * abs(best)]
+    return next((row for row in fitted if row["suggested"]), good[0])
 
 
-def _verdict(chosen: dict[str, Any], profile: Profile) -> str:
+def _verdict(chosen: dict[str, Any], profile: Profile, given: argparse.Namespace) -> str:
     k, rows = chosen["k"], counted(profile.sizes.sum(), "row")
     explained = f"{percent(chosen['r_squared'])} of the variation"
+    if given.k and not chosen["suggested"]:
+        return (
+            f"These {k} segments of {rows} account for {explained}, but they are not clear clusters: no gap separates "
+            "any from its nearest neighbour. Without -k, the report looks for a number that does leave gaps."
+        )
     if not chosen["suggested"]:
         return (
             f"No clear clusters were found: no gap separates one group of these {rows} from another. Cutting them into "
@@ -127,7 +133,10 @@ def _how_chosen(chosen: dict[str, Any], ks: list[int], given: argparse.Namespace
     start = f"No k was given, so each from 2 to {ks[-1]} was tried, and {chosen['k']} was taken"
     if chosen["suggested"]:
         return f"{start}. {chosen['reason']}"
-    return f"{start} for the highest silhouette, {chosen['silhouette']:.2f}, since none leaves a gap between clusters."
+    return (
+        f"{start}. None leaves a gap between clusters, and that is the smallest whose silhouette, "
+        f"{chosen['silhouette']:.2f}, is within a tenth of the best."
+    )
 
 
 def _examples(script: Script, label: Column, prefix: str) -> dict[int, list[str]]:
@@ -144,7 +153,12 @@ def _examples(script: Script, label: Column, prefix: str) -> dict[int, list[str]
 def _told(profile: Profile, place: int, examples: dict[int, list[str]], features: list[Column]) -> str:
     cluster, size = profile.clusters[place], profile.sizes[place]
     traits = sorted(profile.traits, key=lambda trait: -abs(np.nan_to_num(trait.deviations[place])))
-    notable = [trait for trait in traits if abs(trait.deviations[place]) >= _NOTABLE][:_MOST_TRAITS]
+    notable: dict[str, Trait] = {}
+    for trait in traits:
+        # A category is better described by the value that a cluster has than by one that it lacks.
+        deviation = abs(trait.deviations[place]) if trait.value is None else trait.deviations[place]
+        if deviation >= NOTABLE and len(notable) < _MOST_TRAITS:
+            notable.setdefault(trait.feature, trait)
     times = {each.name for each in features if each.kind == "time"}
     return sentences(
         say(
@@ -152,9 +166,9 @@ def _told(profile: Profile, place: int, examples: dict[int, list[str]], features
             cluster,
             counted(size, "row"),
             percent(size / profile.sizes.sum()),
-            say("has {}", listed(_trait(trait, place, trait.feature in times) for trait in notable))
+            say("has {}", listed(_trait(trait, place, trait.feature in times) for trait in notable.values()))
             if notable
-            else "is near the average in every feature",
+            else "is, on average, much like the whole table",
         ),
         say("Most typical: {}.", listed(map(name, examples[cluster]))) if examples.get(cluster) else "",
     )
@@ -190,7 +204,11 @@ def _picture(
     points = script.fetch("Each row's place in the picture", exp.select(*map(column, wanted)).from_(rows))
     y = axes[1] if len(axes) > 1 else None
     figure = plot.clusters(points, axes[0], y, cluster=cluster, label=label.name if label else None, loadings=loadings)
-    return [*intro, Plot(figure, "The rows, marked by cluster")]
+    parts: list[str | Plot] = [*intro, Plot(figure, "The rows, marked by cluster")]
+    if y and points.num_rows > MOST_NAMED and len(points[cluster].drop_null().unique()) > _MOST_IN_ONE_PICTURE:
+        apart = plot.clusters(points, axes[0], y, cluster=cluster, loadings=loadings, panels=True)
+        parts.append(Plot(apart, "The same rows, with a panel for each cluster"))
+    return parts
 
 
 def _conditions(script: Script, of_labels: dict[str, Any], k: int) -> Table | str:

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import warnings
 from importlib import import_module
 from pathlib import Path
 
@@ -20,7 +21,9 @@ def main(arguments: list[str]) -> int:
     except SystemExit as exit:
         return int(exit.code or 0)
     try:
-        _write_report(given)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")  # The browser will set the text.
+            _write_report(given)
     except KeyboardInterrupt:
         return 130
     except (duckdb.Error, MiningError, ModuleNotFoundError, OSError, UnicodeError) as error:

@@ -1,12 +1,21 @@
 """The arguments of `dbmine report`."""
 
 import argparse
+import math
 import re
+from contextlib import suppress
 from pathlib import Path
 
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
+
+
+def _number(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise argparse.ArgumentTypeError(f"must be a number such as 0.5, but is {text!r}")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -26,11 +35,11 @@ def parser() -> argparse.ArgumentParser:
         return kind
 
     rules = add_kind("rules", "which items go together")
-    rules.add_argument("--minsup", type=float, metavar="SHARE", help="the least support; by default it is chosen")
-    rules.add_argument("--minconf", type=float, metavar="SHARE", help="the least confidence; by default it is chosen")
-    rules.add_argument("--min-lift", type=float, metavar="LIFT", help="the least lift")
+    rules.add_argument("--minsup", type=_number, metavar="SHARE", help="the least support; by default it is chosen")
+    rules.add_argument("--minconf", type=_number, metavar="SHARE", help="the least confidence; by default it is chosen")
+    rules.add_argument("--min-lift", type=_number, metavar="LIFT", help="the least lift")
     rules.add_argument("--max-len", type=int, metavar="N", help="the most items in a rule")
-    rules.add_argument("--consequent", type=_names, metavar="A,B", help="only rules that lead to these items")
+    rules.add_argument("--consequent", action="append", metavar="ITEM", help="only rules that lead to it; may repeat")
     rules.add_argument("--tid", type=_names, metavar="A,B", help="the columns that say which basket a row is in")
     rules.add_argument("--item", metavar="COLUMN", help="the column of items, or of lists of them")
     rules.add_argument("--attributes", action="store_true", help="each row is a basket of its columns' values")

@@ -5,7 +5,6 @@ import base64
 import hashlib
 import io
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from importlib.resources import files
@@ -102,8 +101,7 @@ def to_html(page: Page, sql: str, given: argparse.Namespace) -> str:
 def _svg(plot: Plot) -> Markup:
     """With text as text, which the browser can search, and set in whatever font has its script."""
     image = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": plot.description}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": plot.description}):
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         root(plot.figure).savefig(image, format="svg", dpi=150, metadata=metadata)
     drawing = image.getvalue()

@@ -23,6 +23,13 @@ _CONFIDENCES, _MIN_LIFT, _MAX_LEN = (0.5, 0.25, 0.1), 1.2, 3
 _TESTED = """SELECT *, p_value * pow($items, len(antecedent) + len(consequent)) < 0.01 AS beyond_chance
     FROM rule_measures('report_found')"""
 _FIGURES = "antecedent, consequent, count, support, confidence, lift, antecedent_count, consequent_count, beyond_chance"
+_ORDER = "beyond_chance DESC, lift DESC, confidence DESC, antecedent, consequent"
+_OUTDONE = """EXISTS (
+    FROM report_pairs AS pair
+    WHERE len(long.antecedent) > 1 AND pair.consequent = long.consequent
+        AND list_contains(long.antecedent, pair.antecedent[1])
+        AND long.confidence <= pair.confidence + 3 * sqrt(pair.confidence * (1 - pair.confidence) / long.antecedent_count)
+)"""
 
 
 class Baskets(NamedTuple):
@@ -47,27 +54,22 @@ def build(script: Script, given: argparse.Namespace) -> Page:
         "How many there are",
         sql("SELECT count(*) AS rules, count(*) FILTER (beyond_chance) AS sure, min(count) AS least FROM report_rules"),
     ).to_pylist()[0]
-    ranked = script.fetch(
-        "The strongest",
-        sql(
-            f"SELECT {_FIGURES} FROM report_rules "
-            "ORDER BY beyond_chance DESC, lift DESC, confidence DESC, antecedent, consequent LIMIT $most",
-            most=literal(_MOST_LISTED),
-        ),
-    )
-    sure = _distinct([rule for rule in ranked.to_pylist() if rule["beyond_chance"]], _MOST_LINKED)
+    strongest = sql(f"SELECT {_FIGURES} FROM report_rules ORDER BY {_ORDER} LIMIT $most", most=literal(_MOST_LISTED))
+    script.create("report_strongest", "The strongest", strongest)
+    ranked = script.fetch("In order", sql(f"FROM report_strongest ORDER BY {_ORDER}"))
+    sure = _worth_telling(script, ranked.to_pylist(), baskets)
     findings = [_told(rule, baskets) for rule in _distinct(sure, _MOST_TOLD, shared=1)]
     if sure:
         widest = (
             f"SELECT {_FIGURES} FROM report_rules WHERE beyond_chance ORDER BY leverage DESC, confidence DESC, rule"
         )
-        (rule,) = script.fetch("The one that accounts for most baskets", sql(f"{widest} LIMIT 1")).to_pylist()
+        (rule,) = script.fetch("The one that beats chance by the most baskets", sql(f"{widest} LIMIT 1")).to_pylist()
         findings.append(_told_as_widest(rule, baskets))
     top = baskets.commonest[0]
     findings.append(
         say("The commonest item is {}, in {} of the {}s.", name(top["item"]), percent(top["support"]), baskets.noun)
     )
-    sections = _sections(script, ranked, sure, totals["rules"]) if totals["rules"] else []
+    sections = _sections(script, ranked, _distinct(sure, _MOST_LINKED), totals["rules"]) if totals["rules"] else []
     method = [
         _rows_used(script, source, columns, baskets),
         *choices,
@@ -81,7 +83,9 @@ def build(script: Script, given: argparse.Namespace) -> Page:
         else {columns.items: "The items"}
     )
     sections.append(Section("Commonest items", [_item_table(baskets)]))
-    return Page("Association rules", _verdict(totals, baskets), findings, sections, method, source.column_table(roles))
+    return Page(
+        "Association rules", _verdict(totals, baskets, given), findings, sections, method, source.column_table(roles)
+    )
 
 
 def _basket_columns(source: Source, given: argparse.Namespace) -> BasketColumns:
@@ -93,7 +97,8 @@ def _basket_columns(source: Source, given: argparse.Namespace) -> BasketColumns:
             raise
         raise MiningError(
             f"can't tell which column is the basket and which the item. {source.schema.listing()} Name them with "
-            "--tid and --item, or give --attributes if each row is a basket of its columns' values."
+            "--tid and --item. Or give --attributes if each row is a basket of its columns' values, or --lines ',' for "
+            "a text file with a basket on each line."
         ) from None
 
 
@@ -134,10 +139,9 @@ def _mine(script: Script, baskets: Baskets, given: argparse.Namespace) -> list[s
     if confidence is None:
         counts = {each: _sure_count(script, baskets, each, options | {"minsup": given.minsup}) for each in _CONFIDENCES}
         confidence = max(each for each, count in counts.items() if 2 * count >= max(counts.values()))
-        why = (
-            f"since of {listed(map(percent, _CONFIDENCES))} it is the highest to give at least half as many rules "
-            "beyond chance as any other"
-        )
+        tried = listed(map(percent, _CONFIDENCES))
+        why = f"since of {tried} it is the highest to give at least half as many rules beyond chance as any other"
+        why = why if counts[confidence] else f"and none of {tried} gives a rule beyond chance"
     function, amount = ("top_rules", _WANTED) if given.minsup is None else ("apriori", given.minsup)
     script.create("report_found", "The rules", all_of(function, ROWS, amount, confidence, **options))
     return [
@@ -157,25 +161,44 @@ def _sure_count(script: Script, baskets: Baskets, confidence: float, options: di
     return script.peek(sql(query, rules=rules, items=literal(baskets.items)))["n"]
 
 
+def _worth_telling(script: Script, ranked: list[Rule], baskets: Baskets) -> list[Rule]:
+    """Not "crisps and milk lead to beer", if crisps alone do about as well: the reader would credit the milk."""
+    if not (sure := [rule for rule in ranked if rule["beyond_chance"]]):
+        return []
+    least = min(rule["count"] for rule in sure)
+    pairs = all_of("apriori", ROWS, minconf=0, min_count=least, max_len=2, **baskets.options)
+    script.create("report_pairs", "Rules of two items", pairs)
+    query = sql(f"FROM report_strongest AS long WHERE beyond_chance AND NOT {_OUTDONE} ORDER BY {_ORDER}")
+    why = "The strongest, but for those that one of their items matches within three standard errors"
+    return script.fetch(why, query).to_pylist() or sure
+
+
 def _distinct(rules: list[Rule], most: int, shared: int | None = None) -> list[Rule]:
     """The first rules that neither rearrange, extend nor shorten an earlier one, nor share more items with it."""
-    kept: list[tuple[set[Any], Rule]] = []
+    kept: list[tuple[set[str], Rule]] = []
     for rule in rules:
-        items = {*rule["antecedent"], *rule["consequent"]}
+        items = set(map(repr, rule["antecedent"] + rule["consequent"]))
         if all(len(items & other) <= (shared or min(len(items), len(other)) - 1) for other, _ in kept):
             kept.append((items, rule))
     return [rule for _, rule in kept[:most]]
 
 
-def _verdict(totals: dict[str, int], baskets: Baskets) -> str:
+def _verdict(totals: dict[str, int], baskets: Baskets, given: argparse.Namespace) -> str:
     found, sure = totals["rules"], totals["sure"]
-    where = f"{counted(baskets.total, baskets.noun)} of {counted(baskets.items, 'different item')}"
+    data = f"The data has {counted(baskets.total, baskets.noun)} and {counted(baskets.items, 'different item')}."
     if not found:
-        return f"No rule reaches the thresholds in these {where}. Lower --minsup, --minconf or --min-lift to see more."
+        return f"No rule reaches the thresholds. {data} A lower --minsup, --minconf or --min-lift may give some."
+    is_capped = given.minsup is None and found == _WANTED
+    rules = f"the {found:,} most frequent rules" if is_capped else f"the {counted(found, 'rule')} found"
     if not sure:
-        return f"No link stands out in these {where}. Chance could explain the {counted(found, 'rule')} found."
-    rest = f" For {found - sure:,} more, the evidence is too thin to be sure." * (sure < found)
-    return f"In {where}, {counted(sure, 'rule holds', 'rules hold')} more often than chance can explain.{rest}"
+        return f"No link stands out: chance could explain {rules}. {data}"
+    if sure == found:
+        subject = f"Each of {rules}" if found > 1 else "The one rule found"
+        return f"{subject} holds more often than chance can explain. {data}"
+    return (
+        f"Of {rules}, {counted(sure, 'holds', 'hold')} more often than chance can explain. "
+        f"For the rest, the evidence is too thin to be sure. {data}"
+    )
 
 
 def _items(rule: Rule, side: str) -> str:
@@ -197,7 +220,7 @@ def _told(rule: Rule, baskets: Baskets) -> str:
 
 def _told_as_widest(rule: Rule, baskets: Baskets) -> str:
     return say(
-        "The most widespread rule leads from {} to {}: {} have them together, where chance would give {:,.0f}.",
+        "By volume, the strongest link is from {} to {}: {} have them together, where chance would give {:,.0f}.",
         _items(rule, "antecedent"),
         _items(rule, "consequent"),
         counted(rule["count"], baskets.noun),
@@ -212,7 +235,9 @@ def _sections(script: Script, ranked: pa.Table, sure: list[Rule], total: int) ->
         "items on the left also has those on the right. Lift is how many times likelier that is than in any basket."
     )
     sections = [
-        Section("All the rules", [terms, Plot(plot.rules(every), "The rules' support against confidence, by lift")]),
+        Section(
+            "The rules at a glance", [terms, Plot(plot.rules(every), "The rules' support against confidence, by lift")]
+        ),
         Section("Rule by rule", [_rule_table(ranked.to_pylist(), total)]),
     ]
     if not sure:
@@ -220,7 +245,7 @@ def _sections(script: Script, ranked: pa.Table, sure: list[Rule], total: int) ->
     graph = plot.rule_graph(pa.Table.from_pylist(sure), _MOST_LINKED)
     which = (
         f"{len(sure)} of the {counted(total, 'rule')}: those with the highest lift that are beyond chance, "
-        "without any that only rearranges, extends or shortens a stronger one."
+        "without any that only varies a stronger one, or where one item on the left does about as well alone."
     )
     return [
         Section("Strongest links", [which, Plot(graph, "A graph of the strongest rules and their items")]),
@@ -232,7 +257,7 @@ def _rule_table(rules: list[Rule], total: int) -> Table:
     figures = (Heading(text, is_number=True) for text in ("Count", "Support", "Confidence", "Lift"))
     order = "Those beyond chance come first, by falling lift."
     return Table(
-        [Heading("If it has"), Heading("It tends to have"), *figures, Heading("Beyond chance")],
+        [Heading("If"), Heading("Then"), *figures, Heading("Beyond chance")],
         [
             [
                 *(_items(rule, side) for side in ("antecedent", "consequent")),
@@ -261,7 +286,10 @@ def _rows_used(script: Script, source: Source, columns: BasketColumns, baskets: 
     needed = [*columns.tid, *([] if isinstance(columns.items, Selection) else [columns.items])]
     made = f"{counted(source.rows, 'row')} gave {counted(baskets.total, 'basket')}."
     if isinstance(columns.items, Selection):
-        made += " Numbers were cut into up to four ranges of about equally many rows. A missing value gives no item."
+        made += (
+            " Numbers were cut into up to four ranges of about equally many rows, where [20, 30) means from 20 to "
+            "just below 30. A missing value gives no item."
+        )
     if not needed:
         return made
     lacking = balanced(exp.Or, [sql("$value IS NULL", value=each.sql) for each in needed])

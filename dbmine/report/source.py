@@ -90,10 +90,11 @@ class Source:
             query = sql("FROM $file", file=exp.Table(this=literal(given.source)))
         try:
             self._script.create(ROWS, "The data", query)
-        except duckdb.CatalogException:
-            if given.database:
+        except (duckdb.CatalogException, duckdb.BinderException) as error:
+            if given.database or separator:
                 raise
             raise MiningError(
-                f"{show(given.source)} is not a file that DuckDB knows by its ending, such as .csv or .parquet. "
-                "For a table, give its database with --database."
+                f"can't read {show(given.source)}. Name a file such as a .csv or .parquet, or a table with --database."
+                + " For a basket on each line, give --lines ','." * (given.kind == "rules")
+                + f" DuckDB says: {str(error).splitlines()[0]}"
             ) from None

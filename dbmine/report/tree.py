@@ -185,7 +185,8 @@ def _outcome(script: Script) -> Outcome:
 def _verdict(outcome: Outcome, target: Column) -> str:
     overall = outcome.overall
     if outcome.is_surely_better:
-        start = "The tree predicts {} better than guessing."
+        is_slight = 1 - overall["accuracy"] > 0.9 * (1 - overall["baseline_accuracy"])
+        start = f"The tree predicts {{}} {'only a little ' * is_slight}better than guessing."
     else:
         start = f"The tree predicts {{}} {'not clearly' if outcome.is_better else 'no'} better than guessing."
     return say(

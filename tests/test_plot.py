@@ -175,7 +175,7 @@ def test_a_small_tree_is_drawn_whole(con):
 @pytest.mark.parametrize("algorithm", ["c45", "cart"])
 def test_a_large_tree_accounts_for_every_node(con, algorithm):
     con.execute(
-        f"""CREATE TABLE t AS SELECT 'kind ' || range % 40 AS kind, range // 40 AS x, hash(kind || x // 7) % 3 AS y FROM range(4000);
+        f"""CREATE TABLE t AS SELECT 'kind ' || range % 40 AS kind, range // 40 AS x, hash(kind || x // 5) % 3 AS y FROM range(4000);
         CREATE TABLE models AS FROM tree_fit('t', 'y', prune := false, min_leaf := 1, algorithm := '{algorithm}')"""
     )
     figure, nodes = plot.tree(con.table("models")), value(con, "SELECT nodes FROM models")

@@ -94,7 +94,7 @@ def test_given_thresholds_give_all_of_aprioris_rules(shop, database):
         "--minconf=0.2",
     )
     total = value(shop, "SELECT count(*) FROM apriori('sales', 0.002, 0.2)")
-    assert f"the {total:,} rules found" in page.findings and f"the first 500 of {total:,}" in page.html
+    assert f"the {total:,} rules found" in page.findings and f"the first 1,000 of {total:,}" in page.html
     assert ["store", "VARCHAR", "Skipped: neither the basket nor the item", "0"] in page.table("Column")
 
 

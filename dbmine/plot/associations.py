@@ -31,11 +31,11 @@ def rules(result: Any, *, figure: Surface | None = None) -> Surface:
     order = order[np.isfinite(support + confidence + lift)[order]]
     if not len(order):
         raise ValueError("there is nothing to draw: no rule has a support, a confidence and a lift.")
-    is_wide, note = _is_wide(support[order]), ""
+    is_wide, note = _is_wide(support[order]), "Where points overlap, the higher lift is in front."
     if len(order) > 20_000:
         order = order[_topmost(np.log(support[order]) if is_wide else support[order], confidence[order])]
         note = "Of rules that fall on one spot, only that with the highest lift is drawn."
-    with canvas(figure, 9, 4.8, f"{counted(found.rows, 'rule')}, with higher lifts on top.", note) as figure:
+    with canvas(figure, 9, 4.8, f"{counted(found.rows, 'rule')}.", note) as figure:
         axes = figure.subplots()
         size = float(np.clip(900 / np.sqrt(len(order)), 6, 50))
         points = axes.scatter(support[order], confidence[order], size, rasterized=len(order) > 1000, linewidths=0)

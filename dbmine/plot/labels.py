@@ -33,11 +33,14 @@ def name_points(axes: Axes, points: Array, texts: Iterable[str], **style: Any) -
     unnamed = 0
     for place in np.argsort(-crowding, kind="stable"):
         name, spot, size = names[place], spots[place], names[place].get_window_extent().size / scale
+        others = np.delete(boxes[: len(spots)], place, axis=0)
         for reach, direction in product((_BESIDE, *_FARTHER), np.array(_DIRECTIONS)):
             box = spot + direction * reach + (direction + np.array([[-1], [1]])) * size / 2
             line = np.linspace(spot, spot + direction * reach, reach // 3)[:, None].repeat(2, axis=1)
             is_inside = (box[0] > frame[0]).all() and (box[1] < frame[1]).all()
-            if is_inside and not _overlap(box[None], boxes) and not _overlap(line, boxes[len(spots) :]):
+            is_free = is_inside and not _overlap(box[None], boxes) and not _overlap(line, boxes[len(spots) :])
+            # Without a line, a name that is as near another point could be taken for that one's.
+            if is_free and (reach > _BESIDE or not _overlap(box[None] + [[-_MARKER], [_MARKER]], others)):
                 break
         else:
             name.remove()

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch, Rectangle
 
 from dbmine.errors import MiningError
-from dbmine.plot.canvas import COLOURS, GREY, INK, MUTED, Surface, canvas
+from dbmine.plot.canvas import COLOURS, INK, MUTED, Surface, canvas
 from dbmine.plot.outline import Box, outline
 from dbmine.plot.results import Result, at_least
 from dbmine.plot.wording import counted, percent, shortened
@@ -15,7 +15,9 @@ from dbmine.trees.model import Tree
 
 # In inches.
 _WIDTH, _HEIGHT, _BAR, _COLUMN, _ROW, _PADDING = 1.72, 0.72, 0.07, 1.95, 0.8, 0.06
-_LETTERS, _MOST_COLOURS = 21, 6
+_LETTERS = 21
+# A thin bar has no shape to go by, so it gets only colours that differ in lightness too.
+_CLASS_COLOURS, _OTHERS = [COLOURS[place] for place in (0, 1, 6, 4)], "#d9dee4"
 
 
 def tree(result: Any, *, leaves: int = 14, depth: int = 4, figure: Surface | None = None) -> Surface:
@@ -31,13 +33,14 @@ def tree(result: Any, *, leaves: int = 14, depth: int = 4, figure: Surface | Non
     hidden, nodes = sum(box.folded for box in boxes), model.figures()["nodes"]
     empty = nodes - len(model.splits)
     notes = (
-        "Each box gives a test, then the commonest class among the training rows that pass it.",
+        "Each box gives a test, then after the arrow the commonest class among the training rows that pass it.",
+        "Its bar shows their mix of classes.",
         f"This is {len(model.splits) - hidden:,} of the {nodes:,} nodes." * (hidden > 0),
         "Beside a dashed box is the number of nodes that it hides." * (hidden > 0),
         f"{counted(empty, 'branch', 'branches')} that no row took {'is' if empty == 1 else 'are'} left out."
         * (empty > 0),
     )
-    coloured = sorted(np.argsort(-model.counts[0], kind="stable")[:_MOST_COLOURS].tolist())
+    coloured = sorted(np.argsort(-model.counts[0], kind="stable")[: len(_CLASS_COLOURS)].tolist())
     across = max(9, max(box.depth * _COLUMN + _WIDTH + 0.55 * bool(box.folded) for box in boxes) + 0.1)
     with canvas(figure, across, ends * _ROW + 0.75 + 0.25 * (len(coloured) > 3), *notes) as figure:
         axes = figure.subplots()
@@ -50,15 +53,15 @@ def tree(result: Any, *, leaves: int = 14, depth: int = 4, figure: Surface | Non
             for child in box.children:
                 there = heights[id(child)]
                 axes.plot([start, bend, bend, left + _COLUMN], [middle, middle, there, there], color=MUTED, lw=0.9)
-        keys = [(COLOURS[place], shortened(model.classes[own], 22)) for place, own in enumerate(coloured)]
-        keys += [(GREY, "Other classes")] * (len(model.classes) > len(coloured))
+        keys = [(_CLASS_COLOURS[place], shortened(model.classes[own], 22)) for place, own in enumerate(coloured)]
+        keys += [(_OTHERS, "Other classes")] * (len(model.classes) > len(coloured))
         axes.legend(
             [Patch(color=colour) for colour, _ in keys],
             [name for _, name in keys],
             title=shortened(model.target.name, 60),
             loc="lower left",
             bbox_to_anchor=(0, 1),
-            ncols=4 if len(keys) > 6 else 3,
+            ncols=3,
             alignment="left",
             fontsize=9,
             borderaxespad=0,
@@ -83,7 +86,7 @@ def _draw_box(axes: Axes, box: Box, left: float, top: float, classes: tuple[str,
     edge: dict[str, Any] = {"edgecolor": INK if is_leaf else MUTED, "linewidth": 1.1 if is_leaf else 0.6}
     axes.add_artist(Rectangle((left, top), _WIDTH, _HEIGHT, fill=False, ls="--" if box.folded else "-", **edge))
     start, parts = left, [*shares[coloured], 1 - shares[coloured].sum()]
-    for share, colour in zip(parts, [*COLOURS[: len(coloured)], GREY], strict=True):
+    for share, colour in zip(parts, [*_CLASS_COLOURS[: len(coloured)], _OTHERS], strict=True):
         if share > 1e-9:
             axes.add_artist(
                 Rectangle((start, top + _HEIGHT - _BAR), share * _WIDTH, _BAR, color=colour, lw=0, zorder=0)

@@ -71,3 +71,9 @@ def percent(share: float, decimals: int = 0) -> str:
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:
     return f"{count:,.0f} {noun if round(count) == 1 else plural or noun + 's'}"
+
+
+def part_of(part: int, whole: int, noun: str) -> str:
+    if part < whole:
+        return f"{part:,} of the {counted(whole, noun)}"
+    return f"all {counted(whole, noun)}" if whole > 1 else f"the one {noun}"

@@ -13,7 +13,7 @@ from dbmine.features.schema import Column
 from dbmine.features.selection import NUMERIC
 from dbmine.plot.profiles import NOTABLE, Profile, Trait
 from dbmine.plot.scatter import MOST_NAMED
-from dbmine.plot.wording import counted, number, percent
+from dbmine.plot.wording import counted, part_of, percent
 from dbmine.report.conditions import in_words
 from dbmine.report.page import Heading, Page, Plot, Section, Table, listed, name, say, sentences
 from dbmine.report.script import Script, all_of, free_prefix, mining
@@ -69,7 +69,7 @@ def build(script: Script, given: argparse.Namespace) -> Page:
         curves = Plot(plot.choose_k(tried, chosen["k"]), "Four measures of fit against the number of clusters")
         sections.append(Section("Choosing the number of clusters", [curves, _k_table(tried, chosen["k"])]))
     method = [
-        f"k-means used {fit['rows_used']:,} of the {counted(source.rows, 'row')}."
+        f"k-means used {part_of(fit['rows_used'], source.rows, 'row')}."
         + " The others lack a value." * bool(fit["rows_skipped"])
         + " A missing number was given its feature's mean." * (given.missing == "impute"),
         _SCALINGS.get(given.scale, _SCALINGS[None])
@@ -241,8 +241,14 @@ def _k_table(tried: pa.Table, k: int) -> Table:
         [
             [
                 f"{row['k']}{' (taken)' * (row['k'] == k)}",
-                *("" if row[figure] is None else spell.get(figure, number)(row[figure]) for figure in figures),
+                *(
+                    "" if row[figure] is None else spell.get(figure, "{:,.1f}".format)(row[figure])
+                    for figure in figures
+                ),
             ]
             for row in tried.to_pylist()
         ],
+        "Pseudo-F sets the spread between clusters against that within them. CCC, the cubic clustering criterion, "
+        "compares the fit with that on evenly spread rows. The measures often disagree, so the report goes by gaps "
+        "first: see the method below.",
     )

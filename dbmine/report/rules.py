@@ -17,7 +17,7 @@ from dbmine.report.source import ROWS, Source
 from dbmine.syntax import balanced, literal, sql
 
 Rule = dict[str, Any]
-_WANTED, _MOST_LISTED, _MOST_TOLD, _MOST_LINKED, _COMMONEST = 1000, 500, 5, 12, 10
+_WANTED, _MOST_LISTED, _MOST_TOLD, _MOST_LINKED, _COMMONEST = 1000, 1000, 5, 12, 10
 _CONFIDENCES, _MIN_LIFT, _MAX_LEN = (0.5, 0.25, 0.1), 1.2, 3
 # items ** length is at least the number of possible rules of that length, so this is Bonferroni's correction.
 _TESTED = """SELECT *, p_value * pow($items, len(antecedent) + len(consequent)) < 0.01 AS beyond_chance
@@ -28,7 +28,8 @@ _OUTDONE = """EXISTS (
     FROM report_pairs AS pair
     WHERE len(long.antecedent) > 1 AND pair.consequent = long.consequent
         AND list_contains(long.antecedent, pair.antecedent[1])
-        AND long.confidence <= pair.confidence + 3 * sqrt(pair.confidence * (1 - pair.confidence) / long.antecedent_count)
+        AND long.confidence - pair.confidence
+            <= 3 * sqrt(pair.confidence * (1 - pair.confidence) / long.antecedent_count)
 )"""
 
 
@@ -139,9 +140,9 @@ def _mine(script: Script, baskets: Baskets, given: argparse.Namespace) -> list[s
     if confidence is None:
         counts = {each: _sure_count(script, baskets, each, options | {"minsup": given.minsup}) for each in _CONFIDENCES}
         confidence = max(each for each, count in counts.items() if 2 * count >= max(counts.values()))
-        tried = listed(map(percent, _CONFIDENCES))
-        why = f"since of {tried} it is the highest to give at least half as many rules beyond chance as any other"
-        why = why if counts[confidence] else f"and none of {tried} gives a rule beyond chance"
+        tried = listed(f"{count:,} at {percent(each)}" for each, count in counts.items())
+        why = f"since it is the highest that gives at least half as many rules beyond chance as the best try ({tried})"
+        why = why if counts[confidence] else f"since no try gave a rule beyond chance ({tried})"
     function, amount = ("top_rules", _WANTED) if given.minsup is None else ("apriori", given.minsup)
     script.create("report_found", "The rules", all_of(function, ROWS, amount, confidence, **options))
     return [

@@ -11,7 +11,7 @@ from dbmine.errors import MiningError, show
 from dbmine.features.schema import Column
 from dbmine.features.selection import CATEGORICAL, NUMERIC
 from dbmine.plot.evaluation import MOST_CURVES
-from dbmine.plot.wording import counted, percent
+from dbmine.plot.wording import counted, part_of, percent
 from dbmine.report.conditions import in_words
 from dbmine.report.leaves import Leaf, largest_leaves
 from dbmine.report.page import Heading, Listing, Page, Plot, Section, Table, listed, name, say, sentences
@@ -86,7 +86,7 @@ def build(script: Script, given: argparse.Namespace) -> Page:
         ]
     settings = {"--max-depth": given.max_depth, "--min-leaf": given.min_leaf}
     method = [
-        f"{known:,} of the {counted(source.rows, 'row')} have a target, and were used. A row that lacks a feature "
+        f"{part_of(known, source.rows, 'row').capitalize()} have a target, and were used. A row that lacks a feature "
         "goes down every branch of its test, in proportion.",
         sentences(
             held_out, say("Rows with the same {} stayed together.", listed(map(name, given.key))) if keys else ""
@@ -105,9 +105,8 @@ def build(script: Script, given: argparse.Namespace) -> Page:
     findings = _findings(outcome, important, leaves, target)
     if known < source.rows:
         findings.append(f"Left out for lack of a target: {counted(source.rows - known, 'row')}.")
-    return Page(
-        f"Predicting {target.name}", _verdict(outcome, target), findings, sections, method, source.column_table(roles)
-    )
+    verdict = _verdict(outcome, target, is_cross_validated=known < _FEWEST_TO_SPLIT)
+    return Page(f"Predicting {target.name}", verdict, findings, sections, method, source.column_table(roles))
 
 
 def _mostly_unique(source: Source, features: list[Column]) -> list[Column]:
@@ -182,7 +181,7 @@ def _outcome(script: Script) -> Outcome:
     )
 
 
-def _verdict(outcome: Outcome, target: Column) -> str:
+def _verdict(outcome: Outcome, target: Column, is_cross_validated: bool) -> str:
     overall = outcome.overall
     if outcome.is_surely_better:
         is_slight = 1 - overall["accuracy"] > 0.9 * (1 - overall["baseline_accuracy"])
@@ -190,10 +189,11 @@ def _verdict(outcome: Outcome, target: Column) -> str:
     else:
         start = f"The tree predicts {{}} {'not clearly' if outcome.is_better else 'no'} better than guessing."
     return say(
-        start + " It is right on {} of {} that it had not seen, where always answering {} would be right on {}.",
+        start + " It is right on {} of {} {}, where always answering {} would be right on {}.",
         name(target.name),
         percent(overall["accuracy"], 1),
         counted(overall["n"], "row"),
+        "that were held out in turn" if is_cross_validated else "that it had not seen",
         name(outcome.classes[0]["class"]),
         percent(overall["baseline_accuracy"], 1),
     )
@@ -227,9 +227,7 @@ def _findings(outcome: Outcome, important: list[dict[str, Any]], leaves: list[Le
         findings.insert(
             0,
             say(
-                "The features that do most of the work are {}."
-                if len(important) > 1
-                else "It tests only one feature, {}.",
+                "The features that count for most are {}." if len(important) > 1 else "It tests only one feature, {}.",
                 listed(parts),
             ),
         )
@@ -296,6 +294,6 @@ def _importance_table(important: list[dict[str, Any]], features: int) -> Table:
     return Table(
         [Heading("Feature"), Heading("Importance", is_number=True)],
         [[name(each["feature"]), percent(each["importance"], 1)] for each in important],
-        f"It tests {len(important):,} of the {counted(features, 'feature')}. Importance is a feature's share of all "
+        f"It tests {part_of(len(important), features, 'feature')}. Importance is a feature's share of all "
         "that the tests do to separate the classes.",
     )

@@ -111,6 +111,8 @@ def test_baskets_can_be_lines_or_attributes(database):
     assert "Of the 50 baskets with jam, 100% also have tea" in Page("rules", "it's.txt", "--lines", ";").findings
     page = Page("rules", "history", "--database", database, "--attributes", "--consequent", "churned=true")
     assert {row[1] for row in page.table("If")} == {"churned=true"} and "visits=" in page.findings
+    page = Page("rules", "history", "--database", database, "--attributes", "--consequent", "churned", "--minconf=0.5")
+    assert {row[1] for row in page.table("If")} == {"churned=true", "churned=false"}
 
 
 def test_clusters_are_found_and_their_sql_gives_them_again(shop, database):
@@ -178,6 +180,11 @@ def test_a_tree_of_noise_is_not_praised():
     assert "each of 10 parts" in page.method and "most rows have a value of their own" in page.method
 
 
+def test_a_class_too_rare_to_test_is_owned_up_to():
+    page = Page("tree", saved("SELECT range AS x, range = 5 AS y FROM range(3000)"), "--target", "y")
+    assert "no better than guessing" in page.findings and "not tested: 1 class." in page.findings
+
+
 def test_a_leaked_target_is_pointed_out_and_keys_stay_together(con):
     source = saved("SELECT range // 10 AS person, person % 2 AS refund, refund = 1 AS gone FROM range(3000)")
     page = Page("tree", source, "--target", "gone", "--key", "person")
@@ -217,6 +224,7 @@ def test_conditions_keep_their_meaning_in_words(condition, words):
         ("SELECT 1 AS a, 2 AS b, 3 AS c", "rules rows.parquet", "--tid and --item"),
         ("SELECT 1 AS tid, NULL::INT AS item", "rules rows.parquet", "no baskets"),
         ("SELECT 1 AS tid, 2 AS item", "rules rows.parquet --minsup 5", "minsup must be"),
+        ("SELECT 1 AS tid, 2 AS item", "rules rows.parquet --consequent jam", "'jam', which is in no basket"),
         ("SELECT 1 AS x, 2 AS y", "tree rows.parquet --target z", "'x', 'y'"),
         ("SELECT 1 AS x, 2 AS y", "tree rows.parquet --target y", "nothing to learn"),
         ("SELECT range AS x, x / 3 AS y FROM range(50)", "tree rows.parquet --target y", "discretize"),

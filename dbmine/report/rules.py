@@ -9,6 +9,7 @@ from sqlglot import exp
 from dbmine import plot
 from dbmine.errors import MiningError, show
 from dbmine.features.basket_columns import BasketColumns, find_baskets
+from dbmine.features.schema import folded
 from dbmine.features.selection import Selection
 from dbmine.plot.wording import counted, number, percent
 from dbmine.report.page import Heading, Page, Plot, Section, Table, listed, name, say, sentences
@@ -49,6 +50,7 @@ def build(script: Script, given: argparse.Namespace) -> Page:
     source = Source(script, given)
     columns = _basket_columns(source, given)
     baskets = _baskets(script, columns, given)
+    _check_consequents(script, columns, baskets, given.consequent or [])
     choices = _mine(script, baskets, given)
     script.create("report_rules", "Which of them chance can't explain", sql(_TESTED, items=literal(baskets.items)))
     totals = script.fetch(
@@ -121,6 +123,16 @@ def _baskets(script: Script, columns: BasketColumns, given: argparse.Namespace) 
         raise MiningError(f"{show(given.source)} has no baskets: every row lacks its basket or its item.")
     items = script.peek(sql("SELECT count(*) AS n FROM report_items"))["n"]
     return Baskets(round(commonest[0]["count"] / commonest[0]["support"]), items, commonest, options)
+
+
+def _check_consequents(script: Script, columns: BasketColumns, baskets: Baskets, wanted: list[str]) -> None:
+    """Or a misspelt item would look like thresholds that are too high."""
+    whole = [folded(each) for each in columns.feature_names] if isinstance(columns.items, Selection) else []
+    query = "SELECT count(*) AS n FROM report_items WHERE itemset[1] = TRY(cast_to_type($item, itemset[1]))"
+    for item in wanted:
+        if folded(item) not in whole and not script.peek(sql(query, item=literal(item)))["n"]:
+            example = show(str(baskets.commonest[0]["item"]))
+            raise MiningError(f"--consequent names {show(item)}, which is in no basket. Items look like {example}.")
 
 
 def _mine(script: Script, baskets: Baskets, given: argparse.Namespace) -> list[str]:

@@ -103,6 +103,8 @@ def build(script: Script, given: argparse.Namespace) -> Page:
         target: "The target",
     }
     findings = _findings(outcome, important, leaves, target)
+    if (untested := len(tree.classes) - len(outcome.classes)) > 0:
+        findings.append(f"With no row held out, and so not tested: {counted(untested, 'class', 'classes')}.")
     if known < source.rows:
         findings.append(f"Left out for lack of a target: {counted(source.rows - known, 'row')}.")
     verdict = _verdict(outcome, target, is_cross_validated=known < _FEWEST_TO_SPLIT)

@@ -19,9 +19,10 @@ _FEATURES = ", ".join(
 _BLOBS = f"SELECT {_FEATURES} FROM range(1000000)"
 _CLASSES = f"SELECT {_FEATURES}, sin(3 * x0) + sin(2 * x1) * x2 / 4 + 2 * uniform(range, 'noise') > 1 AS label FROM range(1000000)"
 _WORKLOADS = {
-    "rules": (_BASKETS, [], "FROM top_rules('t', 1000, 0.5, min_lift := 1.2, max_len := 3, max_consequent := 1, redundant := false, min_count := 40)"),
-    "clusters": (_BLOBS, [], "FROM choose_k('t'); CREATE OR REPLACE TABLE result AS FROM kmeans('t', 4)"),
-    "tree": (_CLASSES, ["--target", "label"], "SELECT prediction, probabilities FROM tree_classify((FROM t LIMIT 700000), 'label', (FROM t OFFSET 700000))"),
+    "rules": (_BASKETS, "FROM top_rules('t', 1000, 0.5, min_lift := 1.2, max_len := 3, max_consequent := 1, redundant := false, min_count := 40)"),
+    "clusters": (_BLOBS, "FROM choose_k('t'); CREATE OR REPLACE TABLE result AS FROM kmeans('t', 4)"),
+    "clusters -k 4": (_BLOBS, "FROM kmeans('t', 4)"),
+    "tree --target label": (_CLASSES, "SELECT prediction, probabilities FROM tree_classify((FROM t LIMIT 700000), 'label', (FROM t OFFSET 700000))"),
 }  # fmt: skip
 _COMMAND = "import sys; from dbmine.report.command import main; sys.exit(main(sys.argv[1:]))"
 
@@ -43,17 +44,17 @@ def report():
     print(
         "\n### reports\n\n| Report | Mining, s | Report, s | Limit, s | Page, MB | Limit, MB |\n|---|---|---|---|---|---|"
     )
-    for kind, (rows, options, mining) in _WORKLOADS.items():
+    for arguments, (rows, mining) in _WORKLOADS.items():
         with tempfile.TemporaryDirectory() as folder, dbmine.connect() as connection:
             source, page = Path(folder, "rows.parquet"), Path(folder, "report.html")
             connection.execute(f"SET enable_progress_bar = false; {_UNIFORM}; CREATE TABLE t AS {rows}")
             connection.table("t").write_parquet(str(source))
             mined = _seconds(connection.execute, f"CREATE OR REPLACE TABLE result AS {mining}")
-            command = [sys.executable, "-c", _COMMAND, kind, source, *options, "-o", page]
+            command = [sys.executable, "-c", _COMMAND, *arguments.split(), source, "-o", page]
             reported, megabytes = _seconds(subprocess.run, command, check=True), page.stat().st_size / 1e6
         limit = 2 * mined + 5
         print(
-            f"| {kind} | {mined:.2f} | {reported:.2f} | {limit:.2f}{' missed' * (reported > limit)} "
+            f"| `{arguments}` | {mined:.2f} | {reported:.2f} | {limit:.2f}{' missed' * (reported > limit)} "
             f"| {megabytes:.2f} | 5{' missed' * (megabytes >= 5)} |",
             flush=True,
         )

@@ -107,6 +107,12 @@ def test_names_that_find_no_room_are_counted(shop):
     assert 1 < named < 60 and axes.get_title("left") == f"{60 - named} points had no room for a name."
 
 
+def test_a_name_is_not_led_across_another_point():
+    rows = {"pc1": [0, 50, 51, 100], "pc2": [0, 50, 50, 100], "cluster": [1] * 4, "name": ["a", "left", "right", "b"]}
+    offsets = {text.get_text(): text.xyann for text in plot.clusters(pa.table(rows), label="name").axes[0].texts}
+    assert offsets["left"][0] <= 0 <= offsets["right"][0]
+
+
 def test_one_feature_gives_a_histogram(shop):
     query = "FROM kmeans('customers', 3, features := ['age'])"
     bars = [patch.get_data() for patch in plot.clusters(shop.sql(query), "age", None).axes[0].patches]

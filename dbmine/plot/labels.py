@@ -34,13 +34,15 @@ def name_points(axes: Axes, points: Array, texts: Iterable[str], **style: Any) -
     for place in np.argsort(-crowding, kind="stable"):
         name, spot, size = names[place], spots[place], names[place].get_window_extent().size / scale
         others = np.delete(boxes[: len(spots)], place, axis=0)
+        avoidable = others[(abs(others.mean(axis=1) - spot) > _MARKER).any(axis=1)]
         for reach, direction in product((_BESIDE, *_FARTHER), np.array(_DIRECTIONS)):
             box = spot + direction * reach + (direction + np.array([[-1], [1]])) * size / 2
             line = np.linspace(spot, spot + direction * reach, reach // 3)[:, None].repeat(2, axis=1)
             is_inside = (box[0] > frame[0]).all() and (box[1] < frame[1]).all()
             is_free = is_inside and not _overlap(box[None], boxes) and not _overlap(line, boxes[len(spots) :])
-            # Without a line, a name that is as near another point could be taken for that one's.
-            if is_free and (reach > _BESIDE or not _overlap(box[None] + [[-_MARKER], [_MARKER]], others)):
+            # A name would seem to be another point's if its line crossed that, or with no line lay as near it.
+            margin = box[None] + [[-_MARKER], [_MARKER]]
+            if is_free and not (_overlap(line, avoidable) if reach > _BESIDE else _overlap(margin, others)):
                 break
         else:
             name.remove()

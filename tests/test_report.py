@@ -141,7 +141,7 @@ def test_skipped_rows_are_counted_and_taken_names_do_no_harm(con):
         'SELECT \'row \' || range AS name, 7 AS cluster, range % 2 * 50 + range % 5 AS pc1, range % 3 AS "a\'""b", '
         "if(range < 4, 'nan'::DOUBLE, range % 2) AS x FROM range(100)"
     )
-    page = Page("clusters", source, "-k", "2")
+    page = Page("clusters", source, "-k", "2", "--label", "name")
     assert "Left out for a missing value: 4 rows" in page.findings and "Most typical: row " in page.findings
     assert ["x", "DOUBLE", "Feature", "4"] in page.table("Column")
     con.execute(page.sql)
@@ -177,6 +177,7 @@ def test_a_tree_of_noise_is_not_praised():
     page = Page("tree", source, "--target", "y")
     assert re.match("The tree predicts y (no|not clearly) better than guessing", page.findings)
     assert "largest group" not in page.findings and "for lack of a target" in page.findings
+    assert "text in which most rows differ: name." in page.findings
     assert "each of 10 parts" in page.method and "most rows have a value of their own" in page.method
 
 

@@ -43,7 +43,9 @@ def build(script: Script, given: argparse.Namespace) -> Page:
     of_labels = {"cluster": f"{prefix}cluster" if prefix else None, "features": names}
 
     ks = [given.k] if given.k else list(range(2, max(2, min(_LARGEST_K, source.rows // 3)) + 1))
-    tried = script.fetch("How well each k fits", all_of("choose_k", ROWS, ks=ks, **space, seed=given.seed))
+    # It picks the same features itself, and so gets to check the columns that it passes over.
+    asked = {"features": given.features, "exclude": [*(given.exclude or ()), *filter(None, [given.label])] or None}
+    tried = script.fetch("How well each k fits", all_of("choose_k", ROWS, ks=ks, **space | asked, seed=given.seed))
     chosen = _chosen(tried.to_pylist())
     script.create("report_model", "The centres", all_of("kmeans_fit", ROWS, chosen["k"], **space, seed=given.seed))
     (fit,) = script.fetch("The rows used", sql("SELECT rows_used, rows_skipped FROM report_model")).to_pylist()

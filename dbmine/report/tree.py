@@ -103,6 +103,8 @@ def build(script: Script, given: argparse.Namespace) -> Page:
         target: "The target",
     }
     findings = _findings(outcome, important, leaves, target)
+    if skipped := [name(each.name) for each in labels if each not in features]:
+        findings.append(say("Left out as text in which most rows differ: {}.", listed(skipped)))
     if (untested := len(tree.classes) - len(outcome.classes)) > 0:
         findings.append(f"With no row held out, and so not tested: {counted(untested, 'class', 'classes')}.")
     if known < source.rows:

@@ -136,7 +136,7 @@ def test_gower_on_flowers(con, reference):
         "CREATE TABLE t AS SELECT row_number() OVER () AS id, * FROM read_parquet(?)", [reference.path(known["data"])]
     )
     for run, flags in zip(known["runs"], (["tubers"], None), strict=True):
-        found = rows(con, "FROM distances(t, 'id', flags := ?)", flags)
+        found = rows(con, "FROM distances(t, 'id', flags := ?, text_columns := 'color')", flags)
         assert len(found) == 18 * 17 // 2
         assert [distance for _, _, distance in found] == pytest.approx(
             [run["matrix"][a - 1][b - 1] for a, b, _ in found], abs=1e-13

@@ -73,6 +73,7 @@ def fit_random_tree(con, seed):
         con.execute(f"INSERT INTO {name} FROM incoming")
     options = ["", ", algorithm := 'cart', prune := false", ", algorithm := 'id3', max_bins := 20"][seed // 4 % 3]
     options += ", ordinal := {'size': ['S', 'M', 'L']}" * ("size" in names)
+    options += ", text_columns := 'word'" * ("word" in names)
     con.execute(f"CREATE TABLE m AS FROM tree_fit(t, 'y', features := ?{options})", [names])
     return columns
 

@@ -12,7 +12,7 @@ from dbmine.errors import MiningError, show
 from dbmine.features.groups import Groups, Rows
 from dbmine.features.keys import MISSING, factorize, key_text
 from dbmine.features.lists import Lists, offsets_of
-from dbmine.features.matrix import ColumnReader, feature_field
+from dbmine.features.matrix import ColumnReader, check_text, feature_field
 from dbmine.features.ranges import Axis, Range
 from dbmine.features.schema import folded
 from dbmine.features.selection import Selection
@@ -29,6 +29,7 @@ def read_attributes(
     table: Table, selection: Selection, groups: Groups, divide: Divide, workers: Workers
 ) -> tuple[Lists, Lists, pa.Array]:
     """Each row's cells, each cell's items, and the items' text in order."""
+    check_text(table, selection)
     cells = np.empty((table.rows, len(selection.columns)), np.int32)
     lengths, texts, taken = [], [], 0
     for place, (column, feature) in enumerate(zip(selection.columns, selection.features, strict=True)):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -11,8 +11,10 @@ from dbmine.errors import MiningError, show, show_all
 from dbmine.features.groups import group_fields
 from dbmine.features.keys import comparable, key_sql, key_text, without_nan
 from dbmine.features.matrix import feature_fields
+from dbmine.features.misread import Suspect, complaint, marker_finding, marker_sql, markers_among, refuse_misread
 from dbmine.features.schema import Column, Schema, folded
-from dbmine.features.selection import CATEGORICAL, NUMERIC, Selection, is_key_name, select_features
+from dbmine.features.selection import CATEGORICAL, NUMERIC, Selection, in_doubt, is_key_name, select_features
+from dbmine.features.table import Table
 from dbmine.syntax import Fields, Node, array, call, cast, column, sql, struct
 
 TEXT_ITEM = Column("item", "VARCHAR", "text")
@@ -44,6 +46,8 @@ class BasketColumns:
     weight: Column | None
     value: Column | None
     taxonomy: TaxonomyColumns | None
+    suspects: Sequence[Suspect] = ()
+    """The parts of `tid`, and the items, that are text in which `NA` would be a mistake."""
 
     @property
     def own_item(self) -> Column:
@@ -70,6 +74,13 @@ class BasketColumns:
         places = re.fullmatch(r"DECIMAL\(\d+,(\d+)\)", self.value.type if self.value else "")
         return 10.0 ** int(places[1]) if places else 1.0
 
+    def refuse_markers(self, table: Table, items: pa.Array) -> None:
+        """`items` are the distinct ones."""
+        refuse_misread(self.suspects, table.slabs, table.rows)
+        for suspect in self.suspects if len(items) else ():
+            if suspect.column not in self.tid and (markers := markers_among(items)):
+                raise MiningError(complaint([marker_finding(suspect.column, markers)]))
+
     def query(self, *, any_grouping: bool = True) -> tuple[Fields, list[Node], list[Node]]:
         """Fields, conditions and grouping. Lists cross to Python several times faster than single rows."""
         fields = group_fields(self.groups)
@@ -91,6 +102,9 @@ class BasketColumns:
             item = comparable(self.items)  # Listing each item's baskets has DuckDB hash the text.
             return {"item": key_sql(self.items, item), "list": call("list", key_sql(self.tid[0]))}, conditions, [item]
         grouping = [*tid, *map(comparable, self.groups)]
+        fields |= {
+            each.field: call("any_value", marker_sql(each.column)) for each in self.suspects if each.column in self.tid
+        }
         if self.value:
             line = struct({"list": items if is_list else array([items]), "value": amounts["value"]})
             fields["lines"] = call("list", line)
@@ -152,7 +166,9 @@ def find_baskets(schema: Schema, arguments: Mapping[str, Any]) -> BasketColumns:
     else:
         tid, items = _tid_and_items(schema, arguments, tid, groups, amounts)
     found = BasketColumns(tid, items, groups, weight, value, None)
-    return BasketColumns(tid, items, groups, weight, value, _taxonomy(arguments, found))
+    labels = tid if isinstance(items, Selection) else [*tid, items]
+    suspects = in_doubt([Suspect(each, "label") for each in labels], schema, arguments)
+    return replace(found, taxonomy=_taxonomy(arguments, found), suspects=suspects)
 
 
 def _taxonomy(arguments: Mapping[str, Any], baskets: BasketColumns) -> TaxonomyColumns | None:
@@ -200,6 +216,8 @@ def _tid_and_items(
         raise MiningError(
             f"basket must name a list column, but {show(items.name)} is {items.type}. Use item := for it."
         )
+    if not items:
+        schema.refuse_garbled()
     rest = schema.without([*groups, *tid, *amounts, *named.values()])
     if items and (tid or items.kind == "list"):
         return tid, items

@@ -12,8 +12,10 @@ import pyarrow.compute as pc
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show, show_all
 from dbmine.features.keys import MISSING, factorize, key_sql, used_codes
+from dbmine.features.misread import Survey, Suspect, refuse_misread
 from dbmine.features.schema import Column
 from dbmine.features.selection import CATEGORICAL, Feature, Selection, feature_type
+from dbmine.features.spellings import MARKERS, null_option, reading
 from dbmine.features.table import Table
 from dbmine.syntax import Node, cast, sql
 
@@ -54,10 +56,21 @@ def _feature_sql(column: Column) -> Node:
     return column.sql if column.kind == "integer" or column.type in ("FLOAT", "DOUBLE") else cast(column.sql, "DOUBLE")
 
 
+def check_text(table: Table, selection: Selection) -> None:
+    """Before the features are read. It drops the fields that were fed for it alone."""
+    refuse_misread(selection.suspects, table.slabs, table.rows)
+    if selection.refusal:
+        raise MiningError(selection.refusal + " It has no rows." * (not table.rows))
+    for suspect in selection.suspects:
+        if suspect.role != "feature" and table.has(suspect.field):
+            table.pop(suspect.field)
+
+
 def read_training_matrix(
     table: Table, selection: Selection, order: Literal["C", "F"], blame: Blame, workers: Workers
 ) -> tuple[np.ndarray, list[Feature]]:
     """The matrix, and the features with the categories of text columns filled in. It empties the table."""
+    check_text(table, selection)
     columns, features = selection.columns, selection.features
     matrix = np.empty((table.rows, len(columns)), order=order)
     starts = [0, *accumulate(map(len, table.column(feature_field(columns[0]))))]
@@ -90,21 +103,27 @@ class ColumnReader:
 
     def __init__(self, column: Column, feature: Feature) -> None:
         wanted = _SCORED_AS[feature.type]
+        self._column, self._mismatch = column, ""
         if column.kind != "null" and wanted != _SCORED_AS[feature_type(column)]:
             wanted = "BOOLEAN" if feature.categories == ("false", "true") else wanted
-            raise MiningError(f"the model takes {show(feature.name)} as {wanted}, but it is {column.type}. Cast it.")
+            self._mismatch = f"the model takes {show(feature.name)} as {wanted}, but it is {column.type}."
+            if column.kind != "text":  # Text is refused when its values show why it is text.
+                raise MiningError(f"{self._mismatch} {column.text_advice if wanted == 'text' else 'Cast it.'}")
         self.is_labelled = feature.is_labelled and column.kind != "null"
         # A FLOAT threshold of 0.7 is a little below the DOUBLE 0.7, which must still be on its lower side.
         self._rounds_to_float = feature.type == "float" and column.type != "FLOAT"
-        self.is_plain = column.kind != "null" and not (self.is_labelled or self._rounds_to_float)
+        self.is_plain = column.kind != "null" and not (self.is_labelled or self._rounds_to_float or self._mismatch)
         self.field = feature_field(column)
         self._feature = feature
         self._labels = column.labels
         self._places = {category: float(place) for place, category in enumerate(feature.categories)}
+        self._gaps = MARKERS if feature.type == "category" and column.kind == "text" else ()
         self._label_places = self._lookup(column.labels)
 
     def read(self, chunk: pa.Array, blame: Blame) -> np.ndarray:
         name = show(self._feature.name)
+        if self._mismatch:
+            return self._read_empty_text(chunk)
         if not self.is_labelled:
             values = chunk.to_numpy(zero_copy_only=False)
             if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
@@ -120,12 +139,25 @@ class ColumnReader:
         values = places[chunk.fill_null(len(labels)).to_numpy()]
         if self._feature.type == "ordinal" and (unseen := values == UNSEEN).any():
             row = int(unseen.argmax())
-            value, levels = show(labels[chunk[row].as_py()]), show_all(self._feature.categories)
-            raise blame(row, f"{name} holds {value}, which is not among its ordinal levels: {levels}.")
+            value, levels = labels[chunk[row].as_py()], show_all(self._feature.categories)
+            advice = f" For a missing value, use {reading(null_option([value]))}." * (value.strip() in MARKERS)
+            raise blame(row, f"{name} holds {show(value)}, which is not among its ordinal levels: {levels}.{advice}")
         return values
 
+    def _read_empty_text(self, chunk: pa.Array) -> np.ndarray:
+        """DuckDB makes text of a file's column that has no values, and that one can stand for any type."""
+        if chunk.null_count == len(chunk):
+            return np.full(len(chunk), np.nan)
+        survey = Survey(Suspect(self._column, "feature"))
+        survey.add(chunk)
+        finding = survey.finding()
+        advice = finding.advice() if finding else f"It holds {show(pc.min(chunk.cast(pa.string())).as_py())}."
+        raise MiningError(f"{self._mismatch} {advice} {'For a table, cast it.' if finding else 'Cast it.'}")
+
     def _lookup(self, labels: Sequence[str]) -> np.ndarray:
-        return np.array([self._places.get(label, UNSEEN) for label in labels] + [np.nan])
+        """`NA` that the model has never seen is a missing value, and not a new category."""
+        places = [self._places.get(label, np.nan if label.strip() in self._gaps else UNSEEN) for label in labels]
+        return np.array([*places, np.nan])
 
 
 def read_batch(batch: pa.StructArray, readers: Sequence[ColumnReader], *, any_order: bool = False) -> np.ndarray:

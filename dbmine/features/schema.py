@@ -1,5 +1,6 @@
 """A table's columns, as the planner sees them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -25,6 +26,16 @@ class Column:
     def sql(self) -> syntax.Node:
         return syntax.column(self.name)
 
+    @property
+    def text_advice(self) -> str:
+        return f"Cast it to VARCHAR, or read its file with read_csv(..., types = {show({self.name: 'VARCHAR'})})."
+
+    @property
+    def number_advice(self) -> str:
+        """For an error that wants numbers of it."""
+        advice = " If a file's numbers arrived as text, give read_csv its decimal_separator, thousands or nullstr."
+        return advice * (self.kind == "text")
+
 
 def folded(name: str) -> bytes:
     """A name as DuckDB compares it: only ASCII letters lose their case."""
@@ -49,7 +60,10 @@ class Schema:
     def find_number(self, name: str | None, argument: str) -> Column | None:
         column = None if name is None else self.find(name, argument)
         if column and column.kind not in ("integer", "real"):
-            raise MiningError(f"{argument} must name a column of numbers, but {show(column.name)} is {column.type}.")
+            raise MiningError(
+                f"{argument} must name a column of numbers, but {show(column.name)} is {column.type}."
+                + column.number_advice
+            )
         return column
 
     def find_all(self, names: Iterable[str] | None, argument: str) -> list[Column]:
@@ -60,4 +74,27 @@ class Schema:
         return [column for column in self.columns if column.name not in names]
 
     def listing(self) -> str:
-        return f"The columns of {show(self.name)} are {show_all(column.name for column in self.columns)}."
+        names = show_all(column.name for column in self.columns)
+        return f"The columns of {show(self.name)} are {names}.{self._garbling()}"
+
+    def refuse_garbled(self) -> None:
+        """Before columns are chosen by default."""
+        if self._garbling():
+            raise MiningError(f"the table's header seems misread. {self.listing()} If it is right, name the columns.")
+
+    def _garbling(self) -> str:
+        """What the names show of a file whose header DuckDB didn't find, or didn't split."""
+        first = self.columns[0]
+        unnamed = [each for place, each in enumerate(self.columns) if re.fullmatch(f"column0*{place}", each.name)]
+        if first.kind != "text" or first in unnamed or len(unnamed) < len(self.columns) // 2:
+            return ""
+        marks = [mark for mark in ";\t|," if mark in re.sub(r"\(.*\)", "", first.name)]
+        if marks and (len(self.columns) == 1 or first.name.count(marks[0]) > 1):
+            mark = show(marks[0]).replace("\t", "\\t")
+            return (
+                f" Its lines were not split: use read_csv(..., delim = {mark}), with skip = the number of lines "
+                "above the header, and null_padding = true if some lines are short."
+            )
+        if unnamed and all(column.kind == "text" for column in self.columns):
+            return " A title seems to stand above the header: use read_csv(..., skip = the number of lines above it)."
+        return ""

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from dbmine.errors import MiningError, show, show_all
+from dbmine.features.misread import Suspect
 from dbmine.features.schema import Column, Kind, Schema, folded
+from dbmine.features.spellings import is_code_name
+from dbmine.syntax import Node, cast, literal
 
 Setting = TypeVar("Setting")
 
@@ -51,6 +54,10 @@ class Selection:
     columns: list[Column]
     features: list[Feature]
     ignored: list[str]
+    suspects: Sequence[Suspect] = ()
+    """The text columns whose values must be checked."""
+    refusal: str | None = None
+    """The call must fail, but the suspects' values may give a better reason than this."""
 
     def per_feature(self, settings: Mapping[str, Setting] | None, argument: str) -> dict[int, Setting]:
         """An option like `weights := {'income': 2}`, by the features' positions."""
@@ -60,6 +67,18 @@ class Selection:
                 names = show_all(feature.name for feature in self.features)
                 raise MiningError(f"{argument} names {show(name)}, which is not a feature. The features are {names}.")
         return {places[folded(name)]: setting for name, setting in (settings or {}).items()}
+
+
+class _StandIn(Column):
+    @property
+    def sql(self) -> Node:
+        return cast(literal(None), self.type)
+
+
+def refusing(suspects: Sequence[Suspect], refusal: str) -> Selection:
+    """Planning sees no values. So empty numbers take these columns' places, and the fit refuses the call."""
+    columns: list[Column] = [_StandIn(each.column.name, "DOUBLE", "real") for each in suspects]
+    return Selection(columns, [Feature(each.name, "number") for each in columns], [], suspects, refusal)
 
 
 def is_key_name(name: str) -> bool:
@@ -73,15 +92,16 @@ def select_features(
     levels = {schema.find(name, "ordinal"): order for name, order in (arguments["ordinal"] or {}).items()}
     excluded = schema.find_all(arguments["exclude"], "exclude")
     if arguments["features"] is None:
+        schema.refuse_garbled()
         results = _result_names(schema)
-        columns = [
+        offered = [
             column
-            for column in schema.without(reserved)
-            if column in levels
-            or (column.kind in usable and not is_key_name(column.name) and column.name.lower() not in results)
+            for column in schema.without([*reserved, *excluded])
+            if column in levels or not (is_key_name(column.name) or column.name.lower() in results)
         ]
+        columns = [column for column in offered if column in levels or column.kind in usable]
     else:
-        columns = schema.find_all(arguments["features"], "features")
+        offered, columns = [], schema.find_all(arguments["features"], "features")
     columns = [column for column in columns if column not in excluded]
     for column in columns:
         if column in reserved:
@@ -91,12 +111,38 @@ def select_features(
                 f"the feature {show(column.name)} is {column.type}. "
                 "Features are numbers, booleans, text, enums, dates or times: cast it, or leave it out."
             )
+    target = schema.get(arguments.get("target") or "")
+    suspects = [
+        *(Suspect(column, "feature") for column in columns if column not in levels),
+        *(Suspect(each, "unused") for each in offered if each.kind == "text" and each not in columns),
+        *([Suspect(target, "label")] if target and target.kind == "text" else []),
+    ]
+    suspects = in_doubt(suspects, schema, arguments)
     if not columns:
-        raise MiningError(f"no column is usable as a feature. Name some with features := [...]. {schema.listing()}")
+        refusal = f"no column is usable as a feature. Name some with features := [...]. {schema.listing()}"
+        if unused := [each for each in suspects if each.role == "unused"]:
+            return refusing(unused, refusal)
+        raise MiningError(refusal)
     features = [_feature(column, levels.get(column)) for column in columns]
-    selection = Selection(columns, features, [column.name for column in schema.without([*columns, *reserved])])
+    ignored = [column.name for column in schema.without([*columns, *reserved])]
+    selection = Selection(columns, features, ignored, suspects)
     selection.per_feature(arguments["ordinal"], "ordinal")
     return selection
+
+
+def in_doubt(suspects: Sequence[Suspect], schema: Schema, arguments: Mapping[str, Any]) -> list[Suspect]:
+    """Those that are text, and that the call doesn't vouch for."""
+    vouched = schema.find_all(arguments.get("text_columns"), "text_columns")
+    for column in vouched:
+        if column.kind not in ("text", "enum", "list"):
+            raise MiningError(f"text_columns names {show(column.name)}, which is {column.type}. {column.text_advice}")
+    return [
+        Suspect(column, role)
+        for column, role in suspects
+        if (column.children[0] if column.kind == "list" else column).kind == "text"
+        and column not in vouched
+        and not (role == "unused" and is_code_name(column.name))
+    ]
 
 
 def _feature(column: Column, levels: Sequence[str] | None) -> Feature:

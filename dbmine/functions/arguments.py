@@ -116,6 +116,9 @@ FLAG = ValueKind("true or false", lambda value: value if isinstance(value, bool)
 GROUP_BY = Parameter("group_by", COLUMNS, "Treat each group of these columns on its own.")
 SEED = Parameter("seed", whole(0, 2**63 - 1), "Decides the random choices.", 0)
 PREFIX = Parameter("prefix", ValueKind("text", _text), "Put before the name of each new column.", "")
+TEXT_COLUMNS = Parameter(
+    "text_columns", COLUMNS, "These really are text, though they look like numbers, dates or `NA`."
+)
 FEATURE_OPTIONS = (
     Parameter("features", COLUMNS, "The columns to use. By default every usable one, except keys and results."),
     Parameter("exclude", COLUMNS, "Columns to leave out."),
@@ -124,4 +127,5 @@ FEATURE_OPTIONS = (
         per_column("two or more distinct levels for each column, like {'size': ['S', 'M', 'L']}", _levels),
         "Orders text features: `{'size': ['S', 'M', 'L']}`.",
     ),
+    TEXT_COLUMNS,
 )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dbmine.features.basket_columns import BasketColumns
-from dbmine.functions.arguments import COLUMN, COLUMNS, FEATURE_OPTIONS, TABLE, Parameter, required
+from dbmine.functions.arguments import COLUMN, COLUMNS, FEATURE_OPTIONS, TABLE, TEXT_COLUMNS, Parameter, required
 from dbmine.functions.declaration import Feed
 
 BASKETS = required("tbl", TABLE, "The baskets: rows of (tid, item), a list column, or a table of `features`.")
@@ -16,6 +16,7 @@ BASKET_OPTIONS = (
     FEATURE_OPTIONS[2],
     Parameter("taxonomy", TABLE, "A table of (child, parent) rows. Baskets also hold their items' ancestors."),
     Parameter("levels", COLUMNS, "If `taxonomy` is a product table, its columns from the item up."),
+    TEXT_COLUMNS,
 )
 
 

@@ -10,9 +10,10 @@ from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
 from dbmine.features.groups import Groups, Rows, group_fields
 from dbmine.features.matrix import feature_fields, read_training_matrix
+from dbmine.features.misread import probe_fields
 from dbmine.features.positions import Positions
 from dbmine.features.schema import Column, Kind
-from dbmine.features.selection import Feature, select_features
+from dbmine.features.selection import Feature, Selection, select_features
 from dbmine.features.table import Table
 from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, arrow_type, group_columns, result_fields
 from dbmine.functions.models import group_key, model_columns, model_rows
@@ -48,11 +49,16 @@ class Labelled(NamedTuple):
 
 class FeatureInput:
     def __init__(
-        self, arguments: Arguments, usable: Collection[Kind], reserved: Sequence[Column] = (), table: str = "tbl"
+        self,
+        arguments: Arguments,
+        usable: Collection[Kind],
+        reserved: Sequence[Column] = (),
+        table: str = "tbl",
+        selection: Selection | None = None,
     ) -> None:
         self._table = table
         self.groups = arguments[table].find_all(arguments["group_by"], "group_by")
-        self.selection = select_features(arguments[table], arguments, usable, [*self.groups, *reserved])
+        self.selection = selection or select_features(arguments[table], arguments, usable, [*self.groups, *reserved])
         self._fields: Fields = {}
         self._other_feeds: Mapping[str, Feed] = {}
         self._read_extra: Callable[[Tables, Workers], Any] = lambda tables, workers: None
@@ -65,7 +71,7 @@ class FeatureInput:
 
     def feeds(self, more: Fields | None = None) -> dict[str, Feed]:
         fields = {**feature_fields(self.selection.columns), **group_fields(self.groups), **self._fields, **(more or {})}
-        return {self._table: Feed(fields), **self._other_feeds}
+        return {self._table: Feed(fields | probe_fields(self.selection.suspects)), **self._other_feeds}
 
     def each(self, tables: Tables, workers: Workers, fit: Callable[[Group], Output]) -> tuple[Groups, list[Output]]:
         groups, extra = Groups(tables[self._table], self.groups, workers), self._read_extra(tables, workers)

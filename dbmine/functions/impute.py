@@ -8,15 +8,16 @@ import pyarrow as pa
 
 from dbmine.errors import MiningError, show
 from dbmine.features.keys import without_nan
+from dbmine.features.misread import complaint, marker_finding, marker_sql
 from dbmine.features.schema import Column
 from dbmine.features.selection import CATEGORICAL, NUMERIC, Feature, select_features
-from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, TABLE, Parameter, choice, required
+from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, TABLE, TEXT_COLUMNS, Parameter, choice, required
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field
 from dbmine.functions.feature_input import Group
 from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, row_lists, widened
 from dbmine.functions.tree_training import tree_settings
 from dbmine.preparation.summaries import typical
-from dbmine.syntax import Node, cast, sql
+from dbmine.syntax import Node, cast, literal, sql
 
 Array = np.ndarray
 Fills = Callable[[Array, Array], Array]
@@ -84,7 +85,24 @@ def _plan(arguments: Arguments) -> Plan:
         filled[place].name: _filled(filled[place], element(result_field("texts"), at), "mode")
         for at, place in enumerate(texts)
     }
+    for suspect in preparation.source.selection.suspects if arguments["reference"] else ():
+        if suspect.column.name in replaced:
+            replaced[suspect.column.name] = _refusing_markers(suspect.column, replaced[suspect.column.name])
     return preparation.plan(_SHAPE, learn, prepare, {}, replaced, reads_rows=method == "tree")
+
+
+def _refusing_markers(column: Column, filled: Node) -> Node:
+    """With a reference the rows stream past the fit, which would have refused them."""
+    finding = marker_finding(column, ["<value>"])
+    message = sql(
+        "replace($text, '<value>', $marker)", text=literal(f"impute: {complaint([finding])}"), marker=column.sql
+    )
+    return sql(
+        "CASE WHEN $marker IS NULL THEN $filled ELSE error($message) END",
+        marker=marker_sql(column),
+        filled=filled,
+        message=message,
+    )
 
 
 def _constant(table: Array) -> Fills:
@@ -126,6 +144,7 @@ IMPUTE = TableFunction(
         *FEATURE_OPTIONS[:2],
         REFERENCE,
         GROUP_BY,
+        TEXT_COLUMNS,
     ),
     shapes=(_SHAPE,),
     plan=_plan,

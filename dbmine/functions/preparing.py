@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,8 +11,9 @@ import pyarrow as pa
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.features.matrix import ColumnReader, read_batch
+from dbmine.features.misread import Suspect
 from dbmine.features.schema import Column, Kind
-from dbmine.features.selection import Feature, select_features
+from dbmine.features.selection import NUMERIC, Feature, Selection, refusing, select_features
 from dbmine.functions.arguments import TABLE, Parameter
 from dbmine.functions.declaration import Arguments, Plan, Result, Shape
 from dbmine.functions.feature_input import FeatureInput, Group, Tables
@@ -32,13 +34,22 @@ class Preparation:
         self._schema, table = arguments["tbl"], "reference" if arguments["reference"] else "tbl"
         given: dict[str, Any] = {"ordinal": None, "exclude": None, **arguments}
         taken = [*self._schema.find_all(given["group_by"], "group_by"), *filter(None, map(self._schema.get, reserved))]
-        names = [each.name for each in select_features(self._schema, given, usable, taken).columns]
+        own = select_features(self._schema, given, usable, taken)
+        self._lookup = GroupLookup(given[table].find_all(given["group_by"], "group_by"))
+        if refused := _text_for_numbers(own, given, usable):
+            self.table, selection = refused
+            self.source = FeatureInput(given, usable, table=self.table, selection=selection)
+            self.columns = selection.columns
+            return
+        names = [each.name for each in own.columns]
         if given["features"] is None and not (names := [name for name in names if given[table].get(name)]):
             raise MiningError(f"reference has none of the features. {given[table].listing()}")
         self.source = FeatureInput(given | {"features": names, "exclude": None}, usable, (), table)
-        self.columns: list[Column] = self._schema.find_all(names, "features")
+        unused = [given[table].get(each.column.name) for each in own.suspects if each.role == "unused"]
+        unused_text = [Suspect(column, "unused") for column in unused if column and column.kind == "text"]
+        self.source.selection = replace(self.source.selection, suspects=[*self.source.selection.suspects, *unused_text])
+        self.columns = self._schema.find_all(names, "features")
         self.table = table
-        self._lookup = GroupLookup(self.source.groups)
         for column, feature in zip(self.columns, self.source.selection.features, strict=True):
             ColumnReader(column, feature)  # Refuses a column of another kind than the reference's.
 
@@ -71,6 +82,22 @@ class Preparation:
         feeds = source.feeds(lookup.fields([key.sql for key in source.groups]))
         scored = lookup.scored_fields(self._schema, self.columns * reads_rows) if reads_rows or lookup.keys else {}
         return Plan(feeds, fit, shape, columns, extends="tbl", scored=scored, replaced=replaced)
+
+
+def _text_for_numbers(own: Selection, given: Arguments, usable: Collection[Kind]) -> tuple[str, Selection] | None:
+    """The table that has text where there must be none, and the selection that refuses it."""
+    if own.refusal:
+        return "tbl", own
+    for column in [*own.columns, *(each.column for each in own.suspects if each.role == "unused")]:
+        twin = given["reference"] and given["reference"].get(column.name)
+        if twin and (twin.kind == "text") != (column.kind == "text") and {twin.kind, column.kind} & {*NUMERIC, "time"}:
+            table, text = ("tbl", column) if column.kind == "text" else ("reference", twin)
+            refusal = f"{show(column.name)} is {column.type}, but is {twin.type} in reference. Cast it."
+            return table, refusing([Suspect(text, "unused")], refusal)
+    if named := [Suspect(each, "unused") for each in own.columns if each.kind == "text" and "text" not in usable]:
+        name = show(named[0].column.name)
+        return "tbl", refusing(named, f"{name} is VARCHAR, and only numbers can be used. Cast it, or leave it out.")
+    return None
 
 
 def element(field: Node, place: int) -> Node:

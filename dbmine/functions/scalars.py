@@ -29,7 +29,7 @@ ZSCORE = MacroFunction(
 
 READ_BASKETS = MacroFunction(
     name="read_baskets",
-    arguments="path, sep := ',', skip := 0, encoding := 'utf-8'",
+    arguments="path, sep := ',', skip := NULL, encoding := 'utf-8', nullstr := ''",
     description="Reads a file with one basket on each line.",
     returns="`tid`, `item`",
     example="COPY (SELECT string_agg(product, ',') FROM sales GROUP BY order_id) TO 'baskets.txt' "

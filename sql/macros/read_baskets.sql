@@ -15,21 +15,39 @@ END;
 
 CREATE OR REPLACE TEMP MACRO dbmine_separator(sep) AS replace(sep, '\t', chr(9));
 
-CREATE OR REPLACE TEMP MACRO read_baskets(path, sep := ',', skip := 0, encoding := 'utf-8') AS TABLE
+CREATE OR REPLACE TEMP MACRO dbmine_texts(one VARCHAR) AS [one], (several VARCHAR[]) AS several;
+
+CREATE OR REPLACE TEMP MACRO read_baskets(path, sep := ',', skip := NULL, encoding := 'utf-8', nullstr := '') AS TABLE
 WITH
-    dbmine_lines AS MATERIALIZED (
-        SELECT line, items, row_number() OVER () AS number
+    dbmine_read AS MATERIALIZED (
+        SELECT line, items, row_number() OVER () AS place
         FROM (
             SELECT
                 trim(raw, chr(10) || chr(13)) AS line,
                 [trim(field, ' ' || chr(9)) FOR field IN dbmine_fields(line, dbmine_separator(sep))] AS fields,
-                [field FOR field IN fields IF field <> ''] AS items
+                [field FOR field IN fields IF field <> '' AND list_position(dbmine_texts(nullstr), field) IS NULL] AS items
             FROM read_csv(
                 path, columns := {raw: 'VARCHAR'}, delim := '', quote := '', escape := '', header := false,
-                auto_detect := false, strict_mode := false, skip := skip, encoding := encoding
+                auto_detect := false, strict_mode := false, skip := coalesce(skip, 0), encoding := encoding
             )
         )
-        WHERE len(items) > 0 AND line NOT LIKE 'sep=_'
+    ),
+    dbmine_lines AS (
+        SELECT line, items, row_number() OVER () AS number FROM dbmine_read WHERE len(items) > 0 AND line NOT LIKE 'sep=_'
+    ),
+    -- A title would pass for a basket. It shows by the empty line under it, and by words that are no items below.
+    dbmine_top AS (SELECT line, items, place FROM dbmine_read WHERE place <= 2000 AND skip IS NULL),
+    dbmine_gap AS (SELECT max(place) AS gap FROM dbmine_top WHERE place <= 10 AND coalesce(len(items), 0) = 0),
+    dbmine_title AS (
+        SELECT arg_min(line, place) FILTER (len(items) > 0) AS title, any_value(gap) AS title_lines
+        FROM dbmine_top, dbmine_gap
+        HAVING count_if(place < gap AND len(items) > 0 AND line NOT LIKE 'sep=_') > 0
+            AND count_if(place > gap AND len(items) > 0) > 10 * (1 + count_if(place > gap AND coalesce(len(items), 0) = 0))
+            AND NOT list_has_any(flatten(list(items) FILTER (place < gap)), flatten(list(items) FILTER (place > gap)))
+        UNION ALL
+        SELECT line, place FROM dbmine_top
+        WHERE place = 1 AND len(items) > 1 AND list_bool_and([regexp_full_match(item, '(?i)(item|product)(s|\(s\)|[ _]?\d+)') FOR item IN items])
+            AND NOT list_has_any(items, (SELECT flatten(list(items)) FROM dbmine_top WHERE place > 1))
     ),
     -- With the wrong separator each line would pass for one item. These are the first lines, outside their quotes.
     dbmine_sample AS (SELECT regexp_replace(line, '"[^"]*"', '', 'g') AS bare FROM dbmine_lines WHERE number <= 2000),
@@ -56,7 +74,12 @@ WHERE (
         WHEN broken IS NOT NULL THEN error(
             'read_baskets: a quote is left open, and an item can''t hold a line break. The line is: ' || broken
         )
+        WHEN title IS NOT NULL THEN error(
+            'read_baskets: the line ''' || title || ''' seems to be a title or a header. Pass skip := ' || title_lines
+            || ', or skip := 0 if it is a basket.'
+        )
         ELSE true
     END
-    FROM (SELECT (SELECT min(rival) FROM dbmine_rival) AS rival, (SELECT min(line) FROM dbmine_broken) AS broken)
+    FROM (SELECT min(rival) AS rival FROM dbmine_rival), (SELECT min(line) AS broken FROM dbmine_broken),
+        (SELECT min(title) AS title, max(title_lines) AS title_lines FROM dbmine_title)
 );

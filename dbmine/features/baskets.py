@@ -67,6 +67,7 @@ class Baskets:
             del chunks
             codes, self.values = factorize(members, workers)
             lists = Lists(offsets, codes)
+        columns.refuse_markers(table, self.values)
 
         if columns.taxonomy and taxonomy is not None:
             items = as_item(columns.own_item, self.values, columns.item)

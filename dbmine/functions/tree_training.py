@@ -11,6 +11,7 @@ from dbmine.errors import MiningError, show, show_all
 from dbmine.features.groups import Groups, Rows, group_fields
 from dbmine.features.keys import MISSING, factorize, key_sql, key_text, used_codes
 from dbmine.features.matrix import feature_fields, keep_seen_categories, read_training_matrix
+from dbmine.features.misread import probe_fields
 from dbmine.features.schema import Column
 from dbmine.features.selection import CATEGORICAL, NUMERIC, select_features
 from dbmine.features.table import Table
@@ -109,6 +110,7 @@ class Training:
             **feature_fields(self.selection.columns),
             "target": key_sql(self.target),
             **group_fields(self.groups),
+            **probe_fields(self.selection.suspects),
         }
         if self._weight:
             self.fields["weight"] = cast(self._weight.sql, "DOUBLE")

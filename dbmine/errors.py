@@ -32,3 +32,7 @@ def show_all(values: Iterable[Any], most: int = 30) -> str:
 def too_few_rows(k: int, distinct: int) -> MiningError:
     found = f"are only {distinct:,} distinct rows" if distinct > 1 else "is only one distinct row"
     return MiningError(f"k is {k:,}, but there {found}. Lower k.")
+
+
+def too_wide(name: str) -> MiningError:
+    return MiningError(f"the range of {show(name)} is too wide for a DOUBLE.")

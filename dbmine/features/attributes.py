@@ -1,5 +1,6 @@
 """A relational table's rows as baskets of `column=value` items, with ordered columns as ranges."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -125,8 +126,13 @@ def _match(items: pa.Array, name: str, axis: Axis, values: Array, known: Array) 
     for text, (low, high, closed) in ranges.items():
         for cell in labels[2 * places[low] + 1 : 2 * places[high] + 1 + closed]:
             cell.append(text)
-    bounds = np.array(edges)
-    return np.where(known, bounds.searchsorted(values) + bounds.searchsorted(values, "right"), MISSING), labels
+    below, bounds = 0, np.array(edges)
+    if values.dtype.kind in "iu" and all(isinstance(edge, int) for edge in edges):
+        limits = np.iinfo(values.dtype)  # numpy would compare signed with unsigned as doubles.
+        below = bisect_left(edges, limits.min)
+        bounds = np.array(edges[below : bisect_right(edges, limits.max)], values.dtype)
+    cells = 2 * below + bounds.searchsorted(values) + bounds.searchsorted(values, "right")
+    return np.where(known, cells, MISSING), labels
 
 
 def _ordered_values(chunks: list[pa.Array], reader: ColumnReader, groups: Groups) -> tuple[Array, Array]:

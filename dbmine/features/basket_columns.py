@@ -166,7 +166,7 @@ def find_baskets(schema: Schema, arguments: Mapping[str, Any]) -> BasketColumns:
     else:
         tid, items = _tid_and_items(schema, arguments, tid, groups, amounts)
     found = BasketColumns(tid, items, groups, weight, value, None)
-    labels = tid if isinstance(items, Selection) else [*tid, items]
+    labels = [each for each in tid if each.kind == "text"] + ([] if isinstance(items, Selection) else [items])
     suspects = in_doubt([Suspect(each, "label") for each in labels], schema, arguments)
     return replace(found, taxonomy=_taxonomy(arguments, found), suspects=suspects)
 

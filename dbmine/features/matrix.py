@@ -1,5 +1,6 @@
 """Feature columns as one matrix of doubles: NaN is missing, and a category or level is its index."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -14,13 +15,15 @@ from dbmine.errors import MiningError, show, show_all
 from dbmine.features.keys import MISSING, factorize, key_sql, used_codes
 from dbmine.features.misread import Survey, Suspect, refuse_misread
 from dbmine.features.schema import Column
-from dbmine.features.selection import CATEGORICAL, Feature, Selection, feature_type
+from dbmine.features.selection import CATEGORICAL, NUMERIC, Feature, Selection, feature_type
 from dbmine.features.spellings import MARKERS, null_option, reading
 from dbmine.features.table import Table
 from dbmine.syntax import Node, cast, sql
 
 UNSEEN = -1.0
 """A category that the model's features don't list."""
+
+_FEWEST_STEPS = 1000
 
 # epoch() gives NULL for infinity, which must be refused and not taken for missing.
 _SECONDS = "coalesce(epoch($time), CASE WHEN $given IS NOT NULL THEN CAST('inf' AS DOUBLE) END)"
@@ -66,12 +69,30 @@ def check_text(table: Table, selection: Selection) -> None:
             table.pop(suspect.field)
 
 
+def _refuse_blurred(column: Column, chunks: list[pa.Array]) -> None:
+    """Long numbers that lie close together, whose differences would be mostly the DOUBLE's rounding."""
+    if column.kind not in NUMERIC or column.type in ("FLOAT", "DOUBLE") or not chunks or not len(chunks[0]):
+        return
+    if (first := chunks[0][0].as_py()) is not None and abs(first) < 2**52:  # This spares most columns a pass.
+        return
+    low, high = pc.min_max(pa.chunked_array(chunks)).as_py().values()
+    if low is None or (low == high and column.kind == "integer"):
+        return
+    if (largest := max(-low, high)) >= 2**53 and high - low < _FEWEST_STEPS * math.ulp(largest):
+        raise MiningError(
+            f"the feature {show(column.name)} has numbers too long for a DOUBLE to tell apart. "
+            "Subtract its least value, or leave it out."
+        )
+
+
 def read_training_matrix(
     table: Table, selection: Selection, order: Literal["C", "F"], blame: Blame, workers: Workers
 ) -> tuple[np.ndarray, list[Feature]]:
     """The matrix, and the features with the categories of text columns filled in. It empties the table."""
     check_text(table, selection)
     columns, features = selection.columns, selection.features
+    for column in columns:
+        _refuse_blurred(column, table.column(feature_field(column)))
     matrix = np.empty((table.rows, len(columns)), order=order)
     starts = [0, *accumulate(map(len, table.column(feature_field(columns[0]))))]
     completed = list(features)

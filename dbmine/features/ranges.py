@@ -107,7 +107,9 @@ class Axis:
             return str(value)
         if self._type in ("number", "float"):
             return str(np.float32(value) if self._type == "float" else value).removesuffix(".0")
-        text = str(np.datetime64(round(value * 1e6), "us")).replace("T", " ").rstrip("0").rstrip(".")
+        # Far dates don't fit in 64 bits of microseconds.
+        seconds, micros = divmod(math.floor(value) * 10**6 + round(value % 1 * 1e6), 10**6)
+        text = f"{np.datetime64(seconds, 's')}.{micros:06}".replace("T", " ").rstrip("0").rstrip(".")
         if self._type == "time":
             return "24:00:00" if value == 86400 else text.partition(" ")[2]
         return text + "+00" if self._type == "timestamptz" else text.removesuffix(" 00:00:00")
@@ -120,7 +122,9 @@ class Axis:
         if self._type == "time":
             hours, minutes, seconds = map(float, text.split(":"))
             return 3600 * hours + 60 * minutes + seconds
-        return int(np.datetime64(text.removesuffix("+00"), "us").astype(np.int64)) / 1e6
+        moment, _, fraction = text.removesuffix("+00").partition(".")
+        seconds = int(np.datetime64(moment, "s").astype(np.int64))
+        return (seconds * 10**6 + int(fraction.ljust(6, "0")[:6])) / 1e6 if fraction else float(seconds)
 
     def roundest(self, above: Number, up_to: Number, target: Number) -> Number:
         """The roundest number in (above, up_to], and of several the nearest to `target`, which is one."""

@@ -14,14 +14,15 @@ from dbmine.features.selection import CATEGORICAL, NUMERIC, Feature, select_feat
 from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, TABLE, TEXT_COLUMNS, Parameter, choice, required
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field
 from dbmine.functions.feature_input import Group
-from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, row_lists, widened
+from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, narrowed, row_lists, widened
 from dbmine.functions.tree_training import tree_settings
-from dbmine.preparation.summaries import typical
-from dbmine.syntax import Node, cast, literal, sql
+from dbmine.preparation.summaries import summary_of, typical
+from dbmine.syntax import Node, literal, sql
 
 Array = np.ndarray
 Fills = Callable[[Array, Array], Array]
 _USABLE = (*NUMERIC, *CATEGORICAL)
+_TOO_LONG = "has numbers too long to copy exactly. Cast it to VARCHAR."
 _SHAPE = Shape("fills", {"numbers": "DOUBLE[]", "texts": "VARCHAR[]"}, extends_rows=True)
 
 
@@ -44,16 +45,22 @@ def _plan(arguments: Arguments) -> Plan:
         [place for place, each in enumerate(filled) if (each.kind in NUMERIC) == side] for side in (True, False)
     )
 
+    # A value is copied by way of a DOUBLE, so feeding the rows checks that each comes through unchanged.
+    sources = [preparation.source.selection.columns[place] for place in numbers if method in ("mode", "tree")]
+    checks = {
+        f"exact {each.name}": sql("$value IS NULL", value=widened(each, "impute", _TOO_LONG))
+        for each in sources
+        if each.type not in ("FLOAT", "DOUBLE")
+    }
+    preparation.source.add_extra(checks, lambda tables, workers: None)
+
     def learn(group: Group) -> Any:
         values, places = group.values, range(len(filled))
-        for place in numbers if method in ("mode", "tree") else ():
-            if filled[place].type not in ("FLOAT", "DOUBLE") and (abs(values[:, place]) >= 2**53).any():
-                raise MiningError(
-                    f"{show(filled[place].name)} has numbers too long to copy exactly. Cast it to VARCHAR."
-                )
         if method != "tree":
             return group.workers.map(
-                lambda place: typical(values[:, place], method if place in numbers else "mode"),
+                lambda place: summary_of(
+                    filled[place].name, typical, values[:, place], method if place in numbers else "mode"
+                ),
                 places,
                 spread=len(values) > 50_000,
             )
@@ -121,8 +128,9 @@ def _guessing(learnt: list, count: int) -> Fills:
 def _filled(column: Column, fill: Node, method: str) -> Node:
     """A mean need not be whole, so whole numbers and decimals become doubles, as with coalesce(x, avg(x))."""
     if method in ("mode", "tree") or column.type in ("FLOAT", "DOUBLE"):
+        copied = narrowed(fill, column)
         template = "CASE WHEN $known IS NULL THEN $fill ELSE $value END"
-        return sql(template, known=without_nan(column, column.sql), fill=cast(fill, column.type), value=column.sql)
+        return sql(template, known=without_nan(column, column.sql), fill=copied, value=column.sql)
     return sql("coalesce($value, $fill)", value=widened(column, "impute"), fill=fill)
 
 

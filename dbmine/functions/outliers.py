@@ -12,7 +12,7 @@ from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, 
 from dbmine.functions.feature_input import Group
 from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, row_lists, widened
 from dbmine.preparation.scatter import scatter_of, whitening
-from dbmine.preparation.summaries import usual_range
+from dbmine.preparation.summaries import summary_of, usual_range
 from dbmine.syntax import array, cast, literal, sql
 
 Array = np.ndarray
@@ -41,7 +41,9 @@ def _by_feature(method: str, threshold: float, clips: bool) -> tuple[Any, Any]:
     def learn(group: Group) -> list:
         places = range(len(group.features))
         return group.workers.map(
-            lambda place: usual_range(group.values[:, place], method), places, spread=len(group.values) > 50_000
+            lambda place: summary_of(group.features[place].name, usual_range, group.values[:, place], method),
+            places,
+            spread=len(group.values) > 50_000,
         )
 
     def prepare(learnt: list, features: list[Feature]) -> Apply:

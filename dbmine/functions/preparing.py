@@ -25,6 +25,7 @@ Learnt = TypeVar("Learnt")
 Apply = Callable[[Array, Array], Sequence[pa.Array]]
 """From float64[rows, features] and each row's group, or -1 if nothing was learnt of it, to a shape's fields."""
 
+_TOO_MANY_DIGITS = "has more digits than the DOUBLE that it would become. Cast it, or exclude it."
 REFERENCE = Parameter("reference", TABLE, "Take the statistics from this table, such as the training rows.")
 
 
@@ -104,23 +105,24 @@ def element(field: Node, place: int) -> Node:
     return sql("list_extract($field, $place)", field=field, place=literal(place + 1))
 
 
-def widened(column: Column, function: str) -> Node:
+def narrowed(value: Node, column: Column, *, lenient: bool = False) -> Node:
+    """The reverse of `widened`. A DOUBLE's text has the decimal's digits, and none of the binary fraction's."""
+    return cast(cast(value, "VARCHAR") if column.type.startswith("DECIMAL") else value, column.type, lenient=lenient)
+
+
+def widened(column: Column, function: str, otherwise: str = _TOO_MANY_DIGITS) -> Node:
     """As a floating-point number, which must not change it."""
     if column.type in ("FLOAT", "DOUBLE"):
         return column.sql
     value, places = cast(column.sql, "DOUBLE"), re.fullmatch(r"DECIMAL\(\d+,(\d+)\)", column.type)
-    message = (
-        f"{function}: {show(column.name)} has more digits than the DOUBLE that it would become. Cast it, or exclude it."
-    )
-    back = cast(cast(value, "VARCHAR"), column.type, lenient=True) if places else cast(value, column.type, lenient=True)
     limit = literal(1e15 / 10 ** int(places[1] if places else 0))
     return sql(
         "CASE WHEN abs($value) >= $limit AND $back IS DISTINCT FROM $own THEN error($message) ELSE $value END",
         value=value,
         limit=limit,
-        back=back,
+        back=narrowed(value, column, lenient=True),
         own=column.sql,
-        message=literal(message),
+        message=literal(f"{function}: {show(column.name)} {otherwise}"),
     )
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dbmine.errors import MiningError, show
+from dbmine.errors import MiningError, show, too_wide
 from dbmine.features.keys import factorize, key_sql, used_codes
 from dbmine.features.selection import CATEGORICAL, NUMERIC
 from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, PREFIX, TABLE, Parameter, choice, number, required
@@ -43,6 +43,10 @@ def _plan_correlations(arguments: Arguments) -> Plan:
     pairs = np.triu_indices(len(names), 1)
 
     def report(group: Group) -> dict[str, Any]:
+        from dbmine.features.statistics import survey
+
+        if arguments["method"] == "pearson" and (wide := np.isinf(survey(group.values, group.workers).span)).any():
+            raise too_wide(names[wide.argmax()])
         found, counts = (
             each[pairs] for each in correlations(group.values, arguments["method"] == "spearman", group.workers)
         )

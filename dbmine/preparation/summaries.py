@@ -1,8 +1,23 @@
 """A column's typical value and its usual range. NaN is missing, and is the answer if all are."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 
+from dbmine.errors import too_wide
+
 Array = np.ndarray
+Summary = TypeVar("Summary")
+
+
+def summary_of(name: str, summarize: Callable[[Array, str], Summary], values: Array, method: str) -> Summary:
+    """An overflow would otherwise pass for an answer."""
+    try:
+        with np.errstate(over="raise"):
+            return summarize(values, method)
+    except FloatingPointError:
+        raise too_wide(name) from None
 
 
 def known(values: Array) -> Array:

@@ -48,13 +48,17 @@ CREATE OR REPLACE TEMP MACRO dbmine_jaccard_lists(a, b) AS
         ELSE dbmine_jaccard_sets(a, b)
     END;
 
+-- DuckDB also takes lists of VARIANT for flags. The pair as it was given tells them apart.
 CREATE OR REPLACE TEMP MACRO dbmine_jaccard
-    (a VARCHAR, b VARCHAR) AS system.main.jaccard(a, b),
-    (a BOOLEAN[], b BOOLEAN[]) AS dbmine_jaccard_flags(a, b),
-    (a, b) AS dbmine_jaccard_lists(a, b);
+    (a VARCHAR, b VARCHAR, given) AS system.main.jaccard(a, b),
+    (a BOOLEAN[], b BOOLEAN[], given) AS CASE
+        WHEN typeof(given) LIKE '%VARIANT%' THEN dbmine_jaccard_sets(given['a'], given['b'])
+        ELSE dbmine_jaccard_flags(a, b)
+    END,
+    (a, b, given) AS dbmine_jaccard_lists(a, b);
 
 -- Typed overloads can't take an aggregate or an alias directly, but they can take a lambda's parameter.
 CREATE OR REPLACE TEMP MACRO jaccard(a, b) AS
-    invoke(LAMBDA dbmine_pair: dbmine_jaccard(dbmine_pair.a, dbmine_pair.b), {a: a, b: b});
+    invoke(LAMBDA dbmine_pair: dbmine_jaccard(dbmine_pair.a, dbmine_pair.b, dbmine_pair), {a: a, b: b});
 
 CREATE OR REPLACE TEMP MACRO jaccard_distance(a, b) AS 1 - jaccard(a, b);

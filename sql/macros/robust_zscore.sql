@@ -11,6 +11,8 @@ CREATE OR REPLACE TEMP MACRO dbmine_robust_zscore(x, middle, spread, deviation) 
         LAMBDA v, m, d, s, name: CASE
             WHEN isinf(v) THEN CAST('robust_zscore: ' || name || ' holds infinity. Filter it out, or make it NULL.' AS DOUBLE)
             WHEN v = m THEN 0
+            WHEN NOT isfinite(v - m + if(d > 0, d, s))
+                THEN CAST('robust_zscore: ' || name || ' holds infinity, or numbers too large to square.' AS DOUBLE)
             ELSE (v - m) / if(d > 0, 1.482602218505602 * d, s)
         END,
         dbmine_known(x), middle, spread, deviation, alias(x)

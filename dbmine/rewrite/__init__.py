@@ -2,14 +2,17 @@
 
 import re
 
+import duckdb
 from sqlglot.errors import TokenError
 
 from dbmine.functions.catalog import FUNCTIONS, TABLE_FUNCTIONS
-from dbmine.rewrite.script import Script
+from dbmine.rewrite.script import Call, Script
 from dbmine.rewrite.table_arguments import rewrite_table_arguments
-from dbmine.rewrite.windows import WINDOWED, rewrite_window
+from dbmine.rewrite.windows import WINDOWED, rewrite_window, window_end
 
 _REWRITES = dict.fromkeys(TABLE_FUNCTIONS, rewrite_table_arguments) | dict.fromkeys(WINDOWED, rewrite_window)
+# A scaler repeats its argument and its window, so each level multiplies the text.
+_DEEPEST = ((TABLE_FUNCTIONS, 100), (WINDOWED, 3))
 _MENTIONED = re.compile("|".join(function.name for function in FUNCTIONS), re.IGNORECASE)
 
 
@@ -21,7 +24,21 @@ def expand(sql: str) -> str:
         script = Script(sql)
     except TokenError:
         return sql  # DuckDB says best what is wrong with it.
-    for call in script.calls:
-        if rewrite := _REWRITES.get(call.name):
-            rewrite(script, call)
+    calls = [call for call in script.calls if call.name in _REWRITES]
+    for names, limit in _DEEPEST:
+        _check_nesting([call for call in calls if call.name in names], script, limit)
+    for call in calls:
+        _REWRITES[call.name](script, call)
     return str(script)
+
+
+def _check_nesting(calls: list[Call], script: Script, limit: int) -> None:
+    ends: list[int] = []
+    for call in sorted(calls, key=lambda call: call.first):
+        while ends and ends[-1] < call.first:
+            ends.pop()
+        ends.append(window_end(script, call) or call.last)
+        if len(ends) > limit:
+            raise duckdb.ParserException(
+                f"Parser Error: {call.name}: calls are nested more than {limit} deep. Keep a step in a table."
+            )

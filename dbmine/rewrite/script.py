@@ -4,6 +4,8 @@ Regenerating a statement from a syntax tree would rename its unaliased columns, 
 knows. So sqlglot only finds the positions.
 """
 
+from bisect import bisect_left
+from copy import copy
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -56,7 +58,16 @@ class Script:
         self.closer: dict[int, int] = {}
         self.calls: list[Call] = []
         """Inner calls come before those that hold them."""
+        self._ends = [-1, *self._places_of(T.SEMICOLON), len(self._tokens)]
+        self._placeholders = [*self._places_of(T.PLACEHOLDER), len(self._tokens)]
+        self._pinned: set[range] = set()
         self._find_calls()
+
+    def copy(self) -> "Script":
+        """To edit, which is much quicker than tokenizing again."""
+        other = copy(self)
+        other._pieces, other._pinned = list(self._pieces), set(self._pinned)
+        return other
 
     def __str__(self) -> str:
         return "".join(self._pieces)
@@ -79,25 +90,26 @@ class Script:
         self._pieces[2 * first + 1 : 2 * last + 2] = [text] + [""] * (2 * (last - first))
 
     def statement(self, index: int) -> range:
-        first = last = index
-        while self.kind(first - 1) != T.SEMICOLON:
-            first -= 1
-        while self.kind(last) != T.SEMICOLON:
-            last += 1
-        return range(first, last)
+        place = bisect_left(self._ends, index)
+        return range(self._ends[place - 1] + 1, self._ends[place])
 
     def pin_parameters(self, first: int, last: int) -> None:
         """Before these tokens are moved or repeated, give the statement's `?` parameters their numbers."""
-        if all(self.kind(index) != T.PLACEHOLDER for index in range(first, last + 1)):
+        statement = self.statement(first)
+        if statement in self._pinned or self._placeholders[bisect_left(self._placeholders, first)] > last:
             return
+        self._pinned.add(statement)
         number = 0
-        for index in self.statement(first):
+        for index in statement:
             if self.kind(index) == T.PLACEHOLDER:
                 number += 1
                 if self.text(index, index) == "?":
                     self.replace(index, index, f" ${number} ")
             elif self.kind(index - 1) == T.PARAMETER and self.word(index).isdecimal():
                 number = max(number, int(self.word(index)))
+
+    def _places_of(self, kind: T) -> list[int]:
+        return [index for index, token in enumerate(self._tokens) if token.token_type == kind]
 
     def _find_calls(self) -> None:
         nestings = [_Nesting(-1)]
@@ -109,7 +121,8 @@ class Script:
             elif kind in _CLOSERS and len(nestings) > 1:
                 opener = nestings.pop().opener
                 self.closer[opener] = index
-                if kind == T.R_PAREN and self.kind(opener - 1) in (T.VAR, T.IDENTIFIER):
+                is_round = (self.kind(opener), kind) == (T.L_PAREN, T.R_PAREN)
+                if is_round and self.kind(opener - 1) in (T.VAR, T.IDENTIFIER):
                     edges = [opener, *nesting.commas, index]
                     arguments = [self._argument(edges[at] + 1, edges[at + 1] - 1) for at in range(len(edges) - 1)]
                     self.calls.append(Call(self.word(opener - 1), opener - 1, index, arguments, nestings[-1].clause))

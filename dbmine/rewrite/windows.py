@@ -1,6 +1,7 @@
 """`zscore(x) OVER (...)`: the macro's body, with the user's window in place of each of its own."""
 
 from collections.abc import Mapping
+from functools import cache
 from itertools import count
 
 from sqlglot.tokens import TokenType as T
@@ -14,11 +15,16 @@ WINDOWED = [function.name for function in FUNCTIONS if isinstance(function, Macr
 _AFTER_COLUMN = (T.COMMA, T.FROM, T.R_PAREN, T.SEMICOLON)
 
 
-def rewrite_window(script: Script, call: Call) -> None:
+def window_end(script: Script, call: Call) -> int | None:
     over = call.last + 1
     if script.kind(over) != T.OVER or script.kind(over + 1) == T.SEMICOLON:
+        return None
+    return script.closer.get(over + 1, over + 1)
+
+
+def rewrite_window(script: Script, call: Call) -> None:
+    if (last := window_end(script, call)) is None:
         return
-    last = script.closer.get(over + 1, over + 1)
     macro, head = _definition(call.name)
     values = {
         each.name or macro.word(each.first): macro.text(each.first, each.last) if each.name else None
@@ -34,13 +40,14 @@ def rewrite_window(script: Script, call: Call) -> None:
         return
     script.pin_parameters(call.first, last)
     values |= {name: script.text(each.first, each.last) for name, each in zip(names, call.arguments, strict=True)}
-    text = _body(macro, values, script.text(over + 1, last))
+    text = _body(macro.copy(), values, script.text(call.last + 2, last))
     starts_column = call.clause == T.SELECT and script.kind(call.first - 1) in (T.SELECT, T.COMMA, T.DISTINCT)
     if starts_column and script.kind(last + 1) in _AFTER_COLUMN:
         text += f" AS {render(identifier(script.original(call.first, last)))}"
     script.replace(call.first, last, text)
 
 
+@cache
 def _definition(function: str) -> tuple[Script, Call]:
     macro = Script(macro_files()[function])
     return macro, next(call for call in macro.calls if call.name == function)

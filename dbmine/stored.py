@@ -1,6 +1,7 @@
 """Models as JSON. Users can edit what they store, so all of it is checked before a kernel sees it."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, get_args
@@ -11,6 +12,7 @@ from dbmine.errors import MiningError, show
 from dbmine.features.selection import Feature, FeatureType
 
 FORMAT = 1
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 Model = TypeVar("Model")
 
 
@@ -22,6 +24,8 @@ def load(text: str, kinds: tuple[str, ...], build: Callable[[dict[str, Any]], Mo
     with _reporting_damage():
         content = json.loads(text)
         expect(isinstance(content, dict), "it is not a JSON object")
+        if _SURROGATE.search(text):  # JSON can spell half of a pair, which is no text, not even for a message.
+            json.dumps(content, ensure_ascii=False).encode()
         if content["format"] != FORMAT:
             expect(content["format"] > FORMAT, "its format is unknown")
             raise MiningError(
@@ -59,7 +63,6 @@ def numbers(values: Any, name: str, shape: tuple[int, ...], *, whole: bool = Fal
 def texts(values: Any, name: str) -> tuple[str, ...]:
     is_text = isinstance(values, list) and all(isinstance(value, str) for value in values)
     expect(is_text and len(set(values)) == len(values), f"{name} should be a list of distinct strings")
-    "".join(values).encode()  # JSON can spell half of a surrogate pair, which is no text.
     return tuple(values)
 
 

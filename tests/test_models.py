@@ -4,11 +4,11 @@ import json
 import random
 from pathlib import Path
 
-import duckdb
 import pytest
 
 import dbmine
 from tests.helpers import column, refused, rows, run_python
+from tests.sweeps import IS_FULL, outcome
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "models"
 NEW = "CREATE TABLE new AS FROM (VALUES (1, 'red', 'S'), (9, 'blue', 'L'), (NULL, 'pink', 'M')) AS v(x, colour, size)"
@@ -120,23 +120,41 @@ def places(node):
             yield from places(node[key])
 
 
+EDITS = [
+    *(None, True, -1, 0, 1, 2, 3, 10**6, 2**31 - 1, 1e308, -1e308, 1e-320, 0.5, float("nan")),
+    *("x", "\ud800", "category", "number", "date", "cart", "gmm", "haversine", [], {}, [[1]], ["a"]),
+]
+
+
 @pytest.mark.parametrize("kind", USES)
 def test_edited_models_work_or_are_refused(con, kind):
     con.execute(NEW)
-    chance, refusals = random.Random(0), 0
-    for _ in range(100):
+    chance, refusals, rounds = random.Random(0), 0, 1000 if IS_FULL else 100
+    for _ in range(rounds):
         model = json.loads(stored_model(kind))
         holder, key = chance.choice(list(places(model)))
-        holder[key] = chance.choice(
-            [None, -1, 0, 1, 3, 10**6, 1e308, -1e308, 0.5, "x", "category", "number", [], {}, [[1]]]
-        )
-        if chance.random() < 0.2:
+        holder[key] = chance.choice(EDITS)
+        if (luck := chance.random()) < 0.15:
             del holder[key]
+        elif luck < 0.3:  # A neighbour's value is likelier to pass the checks, and so to reach a kernel.
+            holder[key] = chance.choice(list(holder.values() if isinstance(holder, dict) else holder))
         store(con, json.dumps(model))
         for query in USES[kind]:
-            try:
-                assert "nan" not in str(rows(con, query))
-            except duckdb.Error as error:
-                assert "internal error" not in str(error) and "Python" not in str(error), model
-                refusals += 1
-    assert 30 < refusals < 95 * len(USES[kind])
+            found = outcome(con, query)
+            assert isinstance(found, str) or "nan" not in str(found), model
+            refusals += isinstance(found, str)
+    assert 0.3 < refusals / rounds < 0.95 * len(USES[kind])
+
+
+@pytest.mark.parametrize("kind", USES)
+def test_half_a_surrogate_pair_is_damage(con, kind):
+    con.execute(NEW)
+    store(con, json.dumps(json.loads(stored_model(kind)) | {"kind": "\ud800"}))
+    refused(con, USES[kind][0], "damaged")
+
+
+@pytest.mark.parametrize("kind", USES)
+def test_the_largest_numbers_are_scored_without_nan(con, kind):
+    con.execute(NEW + "; ALTER TABLE new ALTER x TYPE DOUBLE; UPDATE new SET x = sign(x - 5) * 1.7e308")
+    store(con, stored_model(kind))
+    assert "nan" not in str(rows(con, USES[kind][0]))

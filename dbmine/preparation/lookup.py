@@ -59,8 +59,9 @@ def project(points: Array, groups: Array, centres: Array, matrices: Array) -> Ar
     if len(matrices) != 1 or groups.min() < 0:
         return _project_each(points, groups, centres, matrices)
     out, step = np.empty((len(points), matrices.shape[1])), 1 + (1 << 15) // points.shape[1]
-    for start in range(0, len(points), step):
-        np.matmul(points[start : start + step] - centres[0], matrices[0].T, out=out[start : start + step])
+    with np.errstate(over="ignore", invalid="ignore"):  # As in the kernel.
+        for start in range(0, len(points), step):
+            np.matmul(points[start : start + step] - centres[0], matrices[0].T, out=out[start : start + step])
     return out
 
 

@@ -9,9 +9,11 @@ from dbmine.compute.workers import Workers
 from dbmine.distances.metric import EUCLIDEAN, STRIP, Metric, measure
 from dbmine.distances.ordering import ranked_rows, stratified_sample
 from dbmine.distances.tree import load_point
+from dbmine.errors import MiningError
 
 Array = np.ndarray
 _LEAST_SAMPLED = 50
+_MOST_CLUSTERS = 50_000  # Every pair of them is compared.
 
 
 class Moments(NamedTuple):
@@ -55,6 +57,11 @@ class Judge:
         self._spreads = _principal_spreads(points) if self.is_euclidean and len(points) > 1 else np.zeros(0)
 
     def figures(self, labels: Array, k: int) -> tuple[dict[str, float], Moments, Sample]:
+        if k > (limit := max(self._most, _MOST_CLUSTERS)):
+            raise MiningError(
+                f"there are {k:,} clusters, and the limit is {limit:,}. "
+                "Filter to the clusters that matter, or raise silhouette_rows above their number."
+            )
         rows, found = len(labels), moments(self._points, labels, k)
         least = max(2, min(_LEAST_SAMPLED, self._most // k))
         chosen, weights = stratified_sample(labels[self._order], np.ones(rows), self._most, least, 0.5)

@@ -66,7 +66,8 @@ def climb(table: Table, columns: TaxonomyColumns, items: pa.Array, steps: int, w
     )
     merged, own, parents = _read_parents(table, columns, items, workers)
     _acyclic_order(parents, merged, columns)
-    count, owners = len(merged.values), parents.owners()
+    is_known = is_listed.to_numpy(zero_copy_only=False) | np.isin(own, parents.members)
+    count, owners, own = len(merged.values), parents.owners(), own[is_known]
     roots = np.flatnonzero(np.diff(parents.offsets) == 0)
     above = Lists.of_pairs(np.append(owners, roots), np.append(parents.members, roots), count)
     reached = Lists(np.arange(len(own) + 1), own)
@@ -86,8 +87,7 @@ def climb(table: Table, columns: TaxonomyColumns, items: pa.Array, steps: int, w
         raise MiningError(
             f"{show(name)} has several ancestors {steps} up: {show_all(found)}. Keep one parent for each."
         )
-    is_known = is_listed.to_numpy(zero_copy_only=False) | np.isin(own, parents.members)
-    return merged.values.take(pa.array(reached.members, mask=~is_known))
+    return merged.values.take(reached.members).take(pa.array(np.cumsum(is_known) - 1, mask=~is_known))
 
 
 def _acyclic_order(parents: Lists, nodes: Coded, columns: TaxonomyColumns) -> Array:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,8 +11,9 @@ import pyarrow as pa
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.features.matrix import ColumnReader, read_batch
+from dbmine.features.misread import Suspect
 from dbmine.features.schema import Column, Kind
-from dbmine.features.selection import Feature, select_features
+from dbmine.features.selection import NUMERIC, Feature, Selection, refusing, select_features
 from dbmine.functions.arguments import TABLE, Parameter
 from dbmine.functions.declaration import Arguments, Plan, Result, Shape
 from dbmine.functions.feature_input import FeatureInput, Group, Tables
@@ -23,6 +25,7 @@ Learnt = TypeVar("Learnt")
 Apply = Callable[[Array, Array], Sequence[pa.Array]]
 """From float64[rows, features] and each row's group, or -1 if nothing was learnt of it, to a shape's fields."""
 
+_TOO_MANY_DIGITS = "has more digits than the DOUBLE that it would become. Cast it, or exclude it."
 REFERENCE = Parameter("reference", TABLE, "Take the statistics from this table, such as the training rows.")
 
 
@@ -32,13 +35,22 @@ class Preparation:
         self._schema, table = arguments["tbl"], "reference" if arguments["reference"] else "tbl"
         given: dict[str, Any] = {"ordinal": None, "exclude": None, **arguments}
         taken = [*self._schema.find_all(given["group_by"], "group_by"), *filter(None, map(self._schema.get, reserved))]
-        names = [each.name for each in select_features(self._schema, given, usable, taken).columns]
+        own = select_features(self._schema, given, usable, taken)
+        self._lookup = GroupLookup(given[table].find_all(given["group_by"], "group_by"))
+        if refused := _text_for_numbers(own, given, usable):
+            self.table, selection = refused
+            self.source = FeatureInput(given, usable, table=self.table, selection=selection)
+            self.columns = selection.columns
+            return
+        names = [each.name for each in own.columns]
         if given["features"] is None and not (names := [name for name in names if given[table].get(name)]):
             raise MiningError(f"reference has none of the features. {given[table].listing()}")
         self.source = FeatureInput(given | {"features": names, "exclude": None}, usable, (), table)
-        self.columns: list[Column] = self._schema.find_all(names, "features")
+        unused = [given[table].get(each.column.name) for each in own.suspects if each.role == "unused"]
+        unused_text = [Suspect(column, "unused") for column in unused if column and column.kind == "text"]
+        self.source.selection = replace(self.source.selection, suspects=[*self.source.selection.suspects, *unused_text])
+        self.columns = self._schema.find_all(names, "features")
         self.table = table
-        self._lookup = GroupLookup(self.source.groups)
         for column, feature in zip(self.columns, self.source.selection.features, strict=True):
             ColumnReader(column, feature)  # Refuses a column of another kind than the reference's.
 
@@ -73,27 +85,44 @@ class Preparation:
         return Plan(feeds, fit, shape, columns, extends="tbl", scored=scored, replaced=replaced)
 
 
+def _text_for_numbers(own: Selection, given: Arguments, usable: Collection[Kind]) -> tuple[str, Selection] | None:
+    """The table that has text where there must be none, and the selection that refuses it."""
+    if own.refusal:
+        return "tbl", own
+    for column in [*own.columns, *(each.column for each in own.suspects if each.role == "unused")]:
+        twin = given["reference"] and given["reference"].get(column.name)
+        if twin and (twin.kind == "text") != (column.kind == "text") and {twin.kind, column.kind} & {*NUMERIC, "time"}:
+            table, text = ("tbl", column) if column.kind == "text" else ("reference", twin)
+            refusal = f"{show(column.name)} is {column.type}, but is {twin.type} in reference. Cast it."
+            return table, refusing([Suspect(text, "unused")], refusal)
+    if named := [Suspect(each, "unused") for each in own.columns if each.kind == "text" and "text" not in usable]:
+        name = show(named[0].column.name)
+        return "tbl", refusing(named, f"{name} is VARCHAR, and only numbers can be used. Cast it, or leave it out.")
+    return None
+
+
 def element(field: Node, place: int) -> Node:
     return sql("list_extract($field, $place)", field=field, place=literal(place + 1))
 
 
-def widened(column: Column, function: str) -> Node:
+def narrowed(value: Node, column: Column, *, lenient: bool = False) -> Node:
+    """The reverse of `widened`. A DOUBLE's text has the decimal's digits, and none of the binary fraction's."""
+    return cast(cast(value, "VARCHAR") if column.type.startswith("DECIMAL") else value, column.type, lenient=lenient)
+
+
+def widened(column: Column, function: str, otherwise: str = _TOO_MANY_DIGITS) -> Node:
     """As a floating-point number, which must not change it."""
     if column.type in ("FLOAT", "DOUBLE"):
         return column.sql
     value, places = cast(column.sql, "DOUBLE"), re.fullmatch(r"DECIMAL\(\d+,(\d+)\)", column.type)
-    message = (
-        f"{function}: {show(column.name)} has more digits than the DOUBLE that it would become. Cast it, or exclude it."
-    )
-    back = cast(cast(value, "VARCHAR"), column.type, lenient=True) if places else cast(value, column.type, lenient=True)
     limit = literal(1e15 / 10 ** int(places[1] if places else 0))
     return sql(
         "CASE WHEN abs($value) >= $limit AND $back IS DISTINCT FROM $own THEN error($message) ELSE $value END",
         value=value,
         limit=limit,
-        back=back,
+        back=narrowed(value, column, lenient=True),
         own=column.sql,
-        message=literal(message),
+        message=literal(f"{function}: {show(column.name)} {otherwise}"),
     )
 
 

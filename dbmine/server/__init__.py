@@ -1,0 +1,1 @@
+"""`dbmine serve`: the functions over PostgreSQL's wire protocol."""

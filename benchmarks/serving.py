@@ -12,10 +12,13 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import duckdb
 import psycopg
+
+import dbmine
 
 COMMAND = [sys.executable, "-c", "import sys; from dbmine.server.command import main; sys.exit(main(sys.argv[1:]))"]
 _ROWS = 1_000_000
@@ -35,12 +38,13 @@ class Server:
 
 
 @contextmanager
-def running(database, *arguments, password=None):
+def running(database, *arguments, password=None, folder=None):
     """A server on a free port. It generates a password unless it is given one."""
     environment = {name: value for name, value in os.environ.items() if name != "DBMINE_PASSWORD"}
     environment |= {"DBMINE_PASSWORD": password} if password else {}
+    environment["PYTHONPATH"] = str(Path(dbmine.__file__).parents[1])  # The same copy, from any folder.
     command = [*COMMAND, database, "--port", "0", *arguments]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             password = password or process.stdout.readline().removeprefix("Password: ").strip()
             address = re.search(r":(\d+)/dbmine$", process.stdout.readline())
@@ -90,9 +94,8 @@ def _rates(connection, binary):
         start = time.perf_counter()
         cursor = connection.execute("SELECT id, amount, name FROM t", binary=binary, prepare=False)
         received.append(time.perf_counter() - start)
-        assert (
-            sum(row[0] for rows in iter(lambda: cursor.fetchmany(1000), []) for row in rows) == _ROWS * (_ROWS + 1) // 2
-        )  # noqa: B023
+        total = sum(row[0] for rows in iter(partial(cursor.fetchmany, 1000), []) for row in rows)
+        assert total == _ROWS * (_ROWS + 1) // 2
         fetched.append(time.perf_counter() - start)
     return [_ROWS / statistics.median(seconds[1:]) for seconds in (received, fetched)]
 

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dbmine.server import settings
 from dbmine.server.errors import NOT_SUPPORTED, SqlError
-from dbmine.server.text import Text, split, unquoted
+from dbmine.server.text import NAME, Text, split, unquoted
 
 if TYPE_CHECKING:
     from dbmine.server.session import Session
 
-_NAME = r'(\w+|"(?:[^"]|"")+")'
 _NOISE = "(?: work| transaction)?"
 _SETTING = rf'"?({"|".join(settings.NAMES)}|time zone|names|transaction isolation level)"?'
 _SYNONYMS = {
@@ -128,6 +127,12 @@ def _deallocate(session: "Session", name: str) -> str:
     return "DEALLOCATE"
 
 
+def _close(session: "Session", name: str) -> str:
+    session.portal(unquoted(name))
+    session.close_portal(unquoted(name))
+    return "CLOSE CURSOR"
+
+
 def _discard(session: "Session") -> str:
     if session.transaction.explicit:
         raise SqlError("25001", "DISCARD ALL can't run in a transaction.")
@@ -139,13 +144,14 @@ _COMMANDS: dict[str, Callable[..., str]] = {
     f"(?:begin|start){_NOISE}{_MODES}": _begin,
     f"(?:commit|end){_NOISE}": _commit,
     f"(?:rollback|abort){_NOISE}": _roll_back,
-    f"savepoint {_NAME}": _savepoint,
-    f"release(?: savepoint)? {_NAME}": _release,
-    f"rollback{_NOISE} to(?: savepoint)? {_NAME}": _roll_back_to,
+    f"savepoint {NAME}": _savepoint,
+    f"release(?: savepoint)? {NAME}": _release,
+    f"rollback{_NOISE} to(?: savepoint)? {NAME}": _roll_back_to,
     f"set transaction{_MODES}": _set_transaction,
     f"set session characteristics as transaction{_MODES}": _set_characteristics,
     f"set( session| local)? {_SETTING}(?: to| =)? (.+)": _set,
     f"reset (?:all|{_SETTING})": _reset,
-    f"deallocate(?: prepare)? {_NAME}": _deallocate,
+    f"deallocate(?: prepare)? {NAME}": _deallocate,
+    f"close {NAME}": _close,
     "discard all": _discard,
 }

@@ -51,7 +51,7 @@ _STATES = {
     r"TransactionContext": "25000",
     r"Divide by Zero|[\w ]+ Error: Division by zero": "22012",
     r"Out of Range|Conversion Error: .*out of range for": "22003",
-    r"Conversion": "22P02",
+    r"Conversion|Invalid Input Error: Failed to cast value": "22P02",
     r"Mismatch Type|Invalid type": "42804",
     r"Invalid Input": INVALID_VALUE,
     r"Dependency": "2BP01",

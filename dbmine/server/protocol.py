@@ -146,12 +146,12 @@ class Conversation(Connection):
             self.stream.write(messages.make_parameter_description(statement.parameter_oids))
             self._describe(columns, [False] * len(columns or ()))
         else:
-            portal = self._portal(parsed.name)
+            portal = self._session.portal(parsed.name)
             portal.described, portal.statement.announced = True, portal.columns
             self._describe(portal.columns, portal.binary)
 
     async def _handle_execute(self, parsed: messages.ParsedExecute) -> None:
-        self.stream.write(await self._send_rows(self._portal(parsed.portal_name), max(parsed.max_rows, 0)))
+        self.stream.write(await self._send_rows(self._session.portal(parsed.portal_name), max(parsed.max_rows, 0)))
 
     async def _handle_close(self, parsed: messages.ParsedDescribeOrClose) -> None:
         if parsed.kind == messages.TARGET_STATEMENT:
@@ -164,11 +164,6 @@ class Conversation(Connection):
         if name not in self._session.statements:
             raise SqlError("26000", f"There is no prepared statement named {name!r}.")
         return self._session.statements[name]
-
-    def _portal(self, name: str) -> Portal:
-        if name not in self._session.portals:
-            raise SqlError("34000", f"There is no portal named {name!r}.")
-        return self._session.portals[name]
 
     def _describe(self, columns: list[Column] | None, binary: list[bool]) -> None:
         fields = [

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 import duckdb
 import pyarrow as pa
 
-from dbmine.server.encoding import contiguous, data_rows
+from dbmine.server.encoding import data_rows
 from dbmine.server.types import WireType, wire_type
 
 _BATCH_ROWS = 8192
@@ -26,13 +26,12 @@ def columns_of(names: Sequence[str], types: Sequence[duckdb.sqltypes.DuckDBPyTyp
 
 class Rows:
     def __init__(self, relation: duckdb.DuckDBPyRelation, types: list[WireType], binary: list[bool]) -> None:
-        self.sent = 0
         self.streaming = True
         """Whether DuckDB's connection is still busy with these rows."""
         self._batches = self._encode(relation, types, binary)
         self._left: pa.Array | None = None
 
-    def take(self, most: int | None) -> memoryview | None:
+    def take(self, most: int | None) -> pa.Array | None:
         """The next DataRow messages, or None after the last."""
         while not self._left:
             self._left = next(self._batches, None)
@@ -40,8 +39,7 @@ class Rows:
                 return None
         taken = self._left[:most]
         self._left = self._left[len(taken) :]
-        self.sent += len(taken)
-        return contiguous(taken)
+        return taken
 
     def set_aside(self) -> None:
         """Read the rest into a temporary file, since a connection runs one query at a time."""

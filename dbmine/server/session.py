@@ -1,6 +1,7 @@
 """One client's DuckDB connection, with its statements and portals. All but `interrupt` runs on one thread."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import duckdb
@@ -10,6 +11,7 @@ from dbmine.engine import registration
 from dbmine.rewrite import expand
 from dbmine.server import catalog, parameters, policy
 from dbmine.server.commands import find_command, shown_setting
+from dbmine.server.cursors import Declare, Fetch, find_cursor_use
 from dbmine.server.database import Database
 from dbmine.server.errors import NOT_SUPPORTED, PROTOCOL_VIOLATION, SYNTAX_ERROR, SqlError
 from dbmine.server.results import Column
@@ -97,7 +99,12 @@ class Session:
         self._check_usable(portal.statement)
         if portal.rows is None and portal.tag is None:
             self._run(portal)
-        return portal.rows.take(most) if portal.rows else None
+        return None if portal.tag else portal.take(most)
+
+    def portal(self, name: str) -> Portal:
+        if name not in self.portals:
+            raise SqlError("34000", f"There is no cursor or portal named {name!r}.")
+        return self.portals[name]
 
     def close_portal(self, name: str) -> None:
         if portal := self.portals.pop(name, None):
@@ -143,16 +150,17 @@ class Session:
             self.transaction.check_usable()
 
     def _prepare(self, text: Text, oids: list[int]) -> Statement:
-        statement = Statement(text, command=find_command(text))
+        statement = Statement(text, command=find_command(text), cursor_use=find_cursor_use(text))
         self._check_usable(statement)
-        if text.words and not statement.command:
+        if text.words and not statement.command and not isinstance(statement.cursor_use, Fetch):
             self._free_connection()
             self._write_sql(statement)
         statement.type_parameters(self.connection, oids)
         return statement
 
     def _write_sql(self, statement: Statement) -> None:
-        text, values = statement.text, self.settings.values
+        use, values = statement.cursor_use, self.settings.values
+        text = use.query if isinstance(use, Declare) else statement.text
         own: str | None
         if name := shown_setting(text):
             own = render(exp.select(exp.alias_(literal(values[name]), identifier(name))))
@@ -169,7 +177,17 @@ class Session:
             self._free_connection()
         if statement.reads_session:
             self._write_sql(statement)
-        return Portal(self.connection, statement, values)
+        portal, use = Portal(self.connection, statement, values), statement.cursor_use
+        if isinstance(use, Fetch):
+            portal.cursor = self.portal(use.name)
+            portal.columns, portal.formats = portal.cursor.columns, portal.cursor.formats
+        elif isinstance(use, Declare):
+            if portal.columns is None or portal.writes:
+                raise SqlError("42P11", "A cursor needs a query that only reads.")
+            portal.formats = [int(use.binary)]
+            cursor, portal = portal, Portal(self.connection, Statement(statement.text, cursor_use=use), [])
+            portal.cursor, cursor.statement = cursor, replace(statement, text=use.query, cursor_use=None)
+        return portal
 
     def _run(self, portal: Portal) -> None:
         statement = portal.statement
@@ -177,13 +195,37 @@ class Session:
             if not statement.command.ends_transaction:
                 self._free_connection()
             portal.tag = statement.command.run(self)
+        elif portal.cursor and isinstance(statement.cursor_use, Declare):
+            self._declare(statement.cursor_use.name, portal.cursor)
+            portal.tag = "DECLARE CURSOR"
+        elif portal.cursor:
+            self._start_cursor(portal.cursor, portal.binary)
         elif statement.sql:
             if not portal.described and statement.announced and _oids(statement.announced) != _oids(portal.columns):
                 raise SqlError(NOT_SUPPORTED, CHANGED_COLUMNS)
             self._free_connection()
             if portal.writes:
                 self.transaction.before_write()
+                for cursor in [each for each in self.portals.values() if each.declared]:
+                    self._start_cursor(cursor, cursor.binary)  # Its rows are those from before this write.
+                self._free_connection()
             portal.run()
+
+    def _declare(self, name: str, cursor: Portal) -> None:
+        if not self.transaction.explicit:
+            raise SqlError("25P01", "DECLARE needs a transaction.")
+        if name in self.portals:
+            raise SqlError("42P03", f"A cursor named {name!r} already exists.")
+        self.portals[name], cursor.declared = cursor, True
+
+    def _start_cursor(self, cursor: Portal, binary: list[bool]) -> None:
+        """It runs at its first FETCH, which chooses between text and binary."""
+        if cursor.rows is None:
+            self._free_connection()
+            cursor.formats = list(map(int, binary))
+            cursor.run()
+        elif binary != cursor.binary:
+            raise SqlError(NOT_SUPPORTED, "A cursor's format, text or binary, can't change once it has started.")
 
 
 def _oids(columns: list[Column] | None) -> list[int]:

@@ -1,5 +1,6 @@
 """A statement from its text to its result: prepared, then bound to values as a portal, then run."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,8 @@ from duckdb._seam import Signature, bind
 
 from dbmine.server import parameters
 from dbmine.server.commands import Command
+from dbmine.server.cursors import Declare, Fetch
+from dbmine.server.encoding import contiguous
 from dbmine.server.errors import NOT_SUPPORTED, SqlError
 from dbmine.server.results import Column, Rows, columns_of
 from dbmine.server.text import Text
@@ -17,6 +20,7 @@ from dbmine.server.types import BY_OID, TEXT, WireType, wire_type
 
 _WRITING_VERBS = ("insert", "update", "delete", "merge")
 _QUALIFIERS = ("or", "replace", "temp", "temporary", "unique", "persistent", "recursive")
+_MOST_TRIES = 32
 Values = dict[str, Any] | None
 
 
@@ -26,6 +30,7 @@ class Statement:
     sql: str = ""
     """What DuckDB runs. An empty statement and a command have none."""
     command: Command | None = None
+    cursor_use: Declare | Fetch | None = None
     parameter_types: list[WireType | None] = field(default_factory=list)
     used: frozenset[str] = frozenset()
     """The numbers of the parameters that the SQL has."""
@@ -55,6 +60,8 @@ class Statement:
         verb = self.verb
         if verb in (*_WRITING_VERBS, "copy"):
             return f"{verb.upper()}{' 0' * (verb == 'insert')} {rows or 0}"
+        if verb == "fetch":
+            return f"FETCH {rows}"
         if verb == "truncate":
             return "TRUNCATE TABLE"
         if rows is not None:
@@ -82,10 +89,14 @@ class Portal:
         self.columns: list[Column] | None = None
         self.formats: list[int] = []
         self.described = False
+        self.declared = False
         self.rows: Rows | None = None
         self.tag: str | None = None
         """Set once a statement without rows has run."""
         self.writes = False
+        self.cursor: Portal | None = None
+        """The one that a DECLARE opens, or that a FETCH reads."""
+        self.sent = 0
         self._connection = connection
         self._values: Values = None
         self._relation: duckdb.DuckDBPyRelation | None = None
@@ -99,9 +110,16 @@ class Portal:
         formats = self.formats if len(self.formats) > 1 else (self.formats or [0]) * len(self.columns or ())
         return [code == 1 for code in formats]
 
-    @property
-    def sent(self) -> int:
-        return self.rows.sent if self.rows else 0
+    def take(self, most: int | None) -> memoryview | None:
+        """The next DataRow messages, or None after the last."""
+        use, rows = self.statement.cursor_use, (self.cursor or self).rows
+        if isinstance(use, Fetch) and use.count is not None:
+            most = min(use.count - self.sent, most or use.count)
+        taken = rows.take(most) if rows and most != 0 else None
+        if taken is None:
+            return None
+        self.sent += len(taken)
+        return contiguous(taken)
 
     def run(self) -> None:
         if self.columns is None:
@@ -128,7 +146,14 @@ class Portal:
             if not any(isinstance(value, parameters.Untyped) for value in given.values()):
                 raise
         self._values = {name: parameters.as_it_looks(value) for name, value in given.items()}
-        return bind(self._connection, self.statement.sql, values=self._values)
+        signature = bind(self._connection, self.statement.sql, values=self._values)
+        untyped = [name for name in sorted(given) if isinstance(given[name], parameters.Untyped)]
+        for name in [name for name in untyped if not isinstance(self._values[name], str)][:_MOST_TRIES]:
+            with suppress(duckdb.Error):
+                values_tried = self._values | {name: str(given[name])}
+                signature = bind(self._connection, self.statement.sql, values=values_tried)
+                self._values = values_tried
+        return signature
 
     def _learn(self, signature: Signature) -> None:
         self.writes, self._counts = signature.writes, signature.return_type == "changed_rows"

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import duckdb
 
+NAME = r'(\w+|"(?:[^"]|"")+")'
+"""A pattern for a name in `Text.spaced`."""
+
 
 class Text(NamedTuple):
     """One statement, without its semicolon."""

@@ -10,13 +10,13 @@ from duckdb.sqltypes import DuckDBPyType
 
 _AS_TEXT = "{0}::VARCHAR"
 _FLOAT_TEXT = """CASE WHEN isfinite({0}) THEN {0}::VARCHAR WHEN isnan({0}) THEN 'NaN'
-    WHEN {0} > 0 THEN 'Infinity' ELSE '-Infinity' END"""
+    WHEN {0} > 0 THEN 'Infinity' WHEN {0} < 0 THEN '-Infinity' END"""
 _DATE_TEXT = """CASE WHEN {0} < DATE '0001-01-01' THEN regexp_replace({0}::VARCHAR, ' \\(BC\\)(.*)', '\\1 BC')
     ELSE {0}::VARCHAR END"""
 _DATE_BINARY = """CASE WHEN isfinite({0}) THEN {0} - DATE '2000-01-01'
-    WHEN {0} = 'infinity' THEN 2147483647 ELSE -2147483648 END::INTEGER"""
+    WHEN {0} = 'infinity' THEN 2147483647 WHEN {0} = '-infinity' THEN -2147483648 END::INTEGER"""
 _TIMESTAMP_BINARY = """CASE WHEN isfinite({0}) THEN epoch_us({0}) - 946684800000000
-    WHEN {0} = 'infinity' THEN 9223372036854775807 ELSE -9223372036854775808 END::BIGINT"""
+    WHEN {0} = 'infinity' THEN 9223372036854775807 WHEN {0} = '-infinity' THEN -9223372036854775808 END::BIGINT"""
 _MICROSECONDS = "(hour({0}) * 3600000000 + minute({0}) * 60000000 + microsecond({0}))::BIGINT"
 _INTERVAL_BINARY = f"""CASE WHEN {{0}} IS NOT NULL THEN struct_pack(
     microseconds := {_MICROSECONDS}, days := day({{0}})::INTEGER, months := (year({{0}}) * 12 + month({{0}}))::INTEGER)

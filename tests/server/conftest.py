@@ -51,7 +51,7 @@ def allowed(tmp_path_factory):
 @pytest.fixture(scope="session")
 def writable(shop_file, allowed):
     copy = shutil.copy(shop_file, shop_file.with_name("writable.duckdb"))
-    with running(copy, "--write", "--allow-path", allowed, password="pass wörd\u00a0ª") as started:
+    with running(copy, "--write", "--allow-path", allowed, password="pass wörd\u00a0ª", folder=allowed) as started:
         yield started
 
 

@@ -117,13 +117,13 @@ def test_jdbc(server):
 
 
 def test_a_users_own_statement_is_never_translated(client):
-    # PostgreSQL's ~ finds a part of the text, and DuckDB's must match it all.
-    assert answer(client, "SELECT relname FROM pg_class WHERE relname ~ '^poi'") == [("points",)]
-    assert answer(client, "SELECT 'pg_class', name ~ '^No' FROM stores WHERE id = 1") == [("pg_class", False)]
-    assert answer(client, "WITH pg_class AS (SELECT 'ab' AS x) SELECT x ~ 'a' FROM pg_class") == [(False,)]
-    assert answer(client, "SELECT current_setting('threads') > 0, 'ab' ~ 'a' AS version") == [(True, False)]
+    escapes = r"'_' LIKE '\_'"  # True in PostgreSQL, and false in DuckDB.
+    assert answer(client, f"SELECT {escapes} FROM pg_class WHERE relname ~ '^poi'") == [(True,)]
+    assert answer(client, f"SELECT 'pg_class', {escapes} FROM stores WHERE id = 1") == [("pg_class", False)]
+    assert answer(client, f"WITH pg_class AS (SELECT 1) SELECT {escapes} FROM pg_class") == [(False,)]
+    assert answer(client, f"SELECT current_setting('threads') > 0, {escapes} AS version") == [(True, False)]
     client.execute("CREATE TEMP TABLE pg_type AS SELECT 'ab' AS x")
-    assert answer(client, "SELECT x ~ 'a' FROM pg_type") == [(False,)]
+    assert answer(client, f"SELECT {escapes} FROM pg_type") == [(False,)]
     assert answer(client, "SELECT version()")[0][0].startswith("PostgreSQL 14")
 
 

@@ -137,11 +137,13 @@ def test_writes_report_their_rows(writer):
         ("WITH n AS (SELECT 7) INSERT INTO t FROM n", "INSERT 0 1"),
         ("UPDATE t SET x = 8 WHERE x = 7", "UPDATE 1"),
         ("DELETE FROM t WHERE x < 2 RETURNING x", "DELETE 2"),
-        ("CREATE OR REPLACE TEMP TABLE u AS PIVOT t ON x", "SELECT 1"),
+        ("CREATE OR REPLACE TEMP TABLE u AS FROM t", "SELECT 2"),
+        ("CREATE OR REPLACE TEMP TABLE u AS PIVOT t ON x", "CREATE TABLE"),
         ("CREATE OR REPLACE TEMP VIEW v AS FROM t", "CREATE VIEW"),
         ("CHECKPOINT", "CHECKPOINT"),
     ]:
         assert writer.execute(query).statusmessage == tag
+    assert answer(writer, 'SELECT "2", "8" FROM u') == [(1, 1)]
     assert answer(writer, "INSERT INTO t VALUES (%s) RETURNING x + 1", 20) == [(21,)]
     assert answer(writer, "FROM t ORDER BY x") == [(2,), (8,), (20,)]
 
@@ -219,3 +221,23 @@ def test_a_named_cursor(client):
         assert cursor.fetchone() == (2,) and cursor.fetchall() == [(n,) for n in range(3, 25000)]
     fails(client, "FETCH 1 FROM rows", "34000")
     fails(client, "DECLARE c CURSOR WITH HOLD FOR SELECT 1", "0A000")
+    fails(client, "DECLARE c CURSOR FOR SELECT 1", "25P01")
+
+
+def test_a_cursor_keeps_its_rows_and_its_format(writer):
+    with writer.transaction(), writer.cursor("in binary", binary=True) as cursor:
+        assert cursor.execute("FROM range(3)").fetchall() == [(0,), (1,), (2,)]
+    writer.execute("BEGIN; INSERT INTO t FROM range(3); DECLARE c CURSOR FOR FROM t ORDER BY x; DELETE FROM t")
+    fetched = writer.execute("FETCH c")
+    assert (fetched.fetchall(), fetched.statusmessage) == ([(0,)], "FETCH 1")
+    assert answer(writer, "FETCH 0 IN c") == [] and answer(writer, "FETCH ALL FROM c") == [(1,), (2,)]
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="format"):
+        answer(writer, "FETCH c", binary=True)
+    for query, state in [
+        ("DECLARE c CURSOR FOR SELECT 1; DECLARE c CURSOR FOR SELECT 2", "42P03"),
+        ("DECLARE c CURSOR FOR SELECT 1; CLOSE c; FETCH c", "34000"),
+        ("DECLARE c CURSOR FOR SELECT 1; FETCH BACKWARD 1 FROM c", "0A000"),
+        ("DECLARE c CURSOR FOR DELETE FROM t", "42P11"),
+        ("DECLARE c CURSOR FOR INSTALL httpfs", "42501"),
+    ]:
+        fails(writer, f"ROLLBACK; BEGIN; {query}", state)

@@ -10,10 +10,12 @@ import pytest
 from psycopg.types.json import Json, Jsonb
 
 import dbmine
+from dbmine.server.text import split
 from tests.helpers import records
 from tests.server.helpers import answer, raw
 
 FORMATS = pytest.mark.parametrize("binary", [False, True], ids=["text", "binary"])
+TIMES = ("date", "timestamp", "timestamp_s", "timestamp_ms", "timestamp_tz")
 SAME_IN_BOTH = {
     "BOOLEAN": ["true", "false"],
     "SMALLINT": ["-32768", "0", "32767"],
@@ -80,7 +82,10 @@ def test_types_that_postgresql_lacks(client, binary):
 
 @FORMATS
 def test_every_duckdb_type_travels(client, binary):
-    result = client.pgconn.exec_params(b"FROM test_all_types()", [], result_format=binary)
+    # DuckDB's earliest moments don't fit PostgreSQL's binary format, which counts from the year 2000.
+    later = ", ".join(f"if(bool IS false, NULL, {name}) AS {name}" for name in TIMES)
+    query = f"SELECT * REPLACE ({later}) FROM test_all_types()" if binary else "FROM test_all_types()"
+    result = client.pgconn.exec_params(query.encode(), [], result_format=binary)
     assert (result.ntuples, result.error_message) == (3, b"")
     assert {result.get_value(2, at) for at in range(result.nfields)} == {None}
 
@@ -109,7 +114,8 @@ def _comparable(value):
     return value
 
 
-def test_every_example_gives_the_same_rows_as_in_process(client, shop_file):
+def test_every_example_gives_the_same_rows_as_in_process(writer, shop_file, allowed, monkeypatch):
+    monkeypatch.chdir(allowed)  # The server's own folder, where an example writes a file.
     with dbmine.connect(shop_file, read_only=True) as local:
         examples = [function["example"] for function in records(local, "FROM dbmine_functions()")]
         assert len(examples) > 40
@@ -119,8 +125,11 @@ def test_every_example_gives_the_same_rows_as_in_process(client, shop_file):
                 [json.loads(v) if v and str(c[1]) == "JSON" else v for v, c in zip(row, described, strict=True)]
                 for row in local.fetchall()
             ]
+            *preparing, query = split(example)
+            for text in preparing:
+                writer.execute(text.sql)
             for binary in (False, True):
-                cursor = client.execute(example, binary=binary)
+                cursor = writer.execute(query.sql, binary=binary)
                 assert [column.name for column in cursor.description] == [column[0] for column in described]
                 found, wanted = _comparable(cursor.fetchall()), _comparable(expected)
                 if "ORDER BY" not in example:

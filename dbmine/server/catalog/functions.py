@@ -59,7 +59,7 @@ _TEMPLATES = {
     ),
     "__regtype_text": _TYPE_NAME,
     "_pg_expandarray": "{'x': unnest($a), 'n': generate_subscripts($a, 1)}",
-    "pg_partition_ancestors": "$a",
+    "pg_partition_ancestors": _OID,
     "pg_get_userbyid": "'dbmine'",
     "pg_encoding_to_char": "'UTF8'",
     "pg_get_keywords": "(SELECT keyword_name AS word FROM duckdb_keywords())",

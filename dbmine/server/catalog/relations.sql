@@ -2,7 +2,7 @@
 -- The catalog shows the current database and the session's temporary objects. A name in braces is quoted if need be.
 
 -- pg_namespace: schemas
-SELECT oid, CASE database_name WHEN 'temp' THEN 'pg_temp' ELSE schema_name END AS nspname, 10 AS nspowner,
+SELECT oid, CASE database_name WHEN 'temp' THEN 'pg_temp_1' ELSE schema_name END AS nspname, 10 AS nspowner,
     NULL::VARCHAR[] AS nspacl
 FROM duckdb_schemas() WHERE database_name IN (current_database(), 'temp')
 UNION ALL VALUES (11, 'pg_catalog', 10, NULL)

@@ -1,5 +1,6 @@
 """What sqlglot's own translation from PostgreSQL to DuckDB leaves undone in a catalog query."""
 
+from pg_mimic.arrays import parse_array_literal
 from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
@@ -62,6 +63,8 @@ def _empty_if_absent(select: exp.Select) -> None:
 def _rewritten(node: Node, facts: Facts) -> Node:
     if isinstance(node, exp.Dot) and node.this.name in _SYSTEM_SCHEMAS:
         return node.expression
+    if isinstance(node, exp.Column) and node.db == "pg_catalog":
+        node.set("db", None)
     if isinstance(node, exp.Collate):
         return node.this
     if isinstance(node, exp.Operator):
@@ -101,6 +104,8 @@ def _cast(node: exp.Cast, facts: Facts) -> Node:
         return (shown and expansion(f"__{target}_text", [oid], facts)) or oid
     if node.this.name == "indkey" and _CASTS.get(target) == "VARCHAR":
         return call("array_to_string", node.this, literal(" "))
+    if element != target and node.this.is_string:
+        return cast(literal(parse_array_literal(node.this.name)), f"{_CASTS.get(element, 'VARCHAR')}[]")
     return cast(node.this, _CASTS[element] + target[len(element) :]) if element in _CASTS else node
 
 

@@ -15,6 +15,7 @@ _CONFIGURATION = {
     "allow_community_extensions": False,
     "allow_persistent_secrets": False,
 }
+_BUILT_IN = "SELECT DISTINCT lower(function_name) FROM duckdb_functions() WHERE database_name = 'system'"
 _SESSION_SETTINGS = ["TimeZone", "search_path", "schema"]
 
 
@@ -30,6 +31,8 @@ class Database:
         configuration = _CONFIGURATION | {name: value for name, value in limits.items() if value}
         self._root = dbmine.connect(options.database, read_only=not options.write, config=configuration)
         ((self.name,),) = self._root.execute("SELECT current_database()").fetchall()
+        self.built_in = frozenset(name for (name,) in self._root.execute(_BUILT_IN).fetchall())
+        """The names of DuckDB's functions, and of our UDFs."""
         self._lock()
 
     def _lock(self) -> None:

@@ -16,6 +16,7 @@ from dbmine.server.errors import SqlError
 from dbmine.server.types import PgType, WireType
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?")
+_OFFSET = re.compile(r"(?:(:\d\d(?:\.\d+)?) ?| )[-+]\d\d(?::\d\d){0,2}$")
 _TIME_TYPES = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
 _SAMPLES = {"B": "true", "N": "1", "T": "1 day", "D": "2000-01-01 00:00:00", "S": "1"}
 
@@ -99,6 +100,8 @@ def _scalar(text: str, element: PgType) -> Any:
         return _numeric(text)
     if element == types.BYTEA:
         return bytes.fromhex(text[2:]) if text.startswith("\\x") else text.encode()
+    if element in (types.DATE, types.TIME, types.TIMESTAMP):
+        return _OFFSET.sub(r"\1", text)  # JDBC adds one. PostgreSQL ignores it, where DuckDB would shift the time.
     return text
 
 

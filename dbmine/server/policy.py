@@ -17,7 +17,7 @@ _COPY_IN_A_CTE = re.compile(r"\b(as|materialized) \( copy (?![,)])", re.IGNORECA
 
 
 def check(text: Text, connection: duckdb.DuckDBPyConnection, database: Database) -> None:
-    kind = _kind(text, connection)
+    kind = "" if text.word(0) == "import" else _kind(text, connection)  # IMPORT runs the SQL that is in a file.
     if kind not in _ALLOWED_KINDS:
         what = "Extensions can't be installed or loaded" if kind == "LOAD" else "This kind of statement can't be run"
         raise SqlError(NOT_ALLOWED, f"{what} through the server.")

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from dbmine.engine import registration
 from dbmine.rewrite import expand
-from dbmine.server import catalog, parameters, policy
+from dbmine.server import calls, catalog, parameters, policy
 from dbmine.server.commands import find_command, shown_setting
 from dbmine.server.cursors import Declare, Fetch, find_cursor_use
 from dbmine.server.database import Database
@@ -161,6 +161,7 @@ class Session:
     def _write_sql(self, statement: Statement) -> None:
         use, values = statement.cursor_use, self.settings.values
         text = use.query if isinstance(use, Declare) else statement.text
+        calls.check(text, self._database.built_in)
         own: str | None
         if name := shown_setting(text):
             own = render(exp.select(exp.alias_(literal(values[name]), identifier(name))))

@@ -21,6 +21,7 @@ _FIXED = {
     "is_superuser": ("off", None),
     "max_identifier_length": ("63", None),
     "max_index_keys": ("32", None),
+    "default_table_access_method": ("heap", "heap"),
     "client_encoding": ("UTF8", "utf-?8|unicode|sql_ascii"),
     "datestyle": ("ISO, MDY", "iso.*"),
     "intervalstyle": ("postgres", "postgres"),

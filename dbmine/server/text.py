@@ -1,5 +1,6 @@
 """A client's SQL as statements and words. DuckDB's own tokenizer finds them, so the checks read what will run."""
 
+import re
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ import duckdb
 
 NAME = r'(\w+|"(?:[^"]|"")+")'
 """A pattern for a name in `Text.spaced`."""
+# DuckDB's parser takes these for spaces, but its tokenizer for letters.
+_ODD_SPACE = re.compile(r"[\u00a0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
 
 
 class Text(NamedTuple):
@@ -42,12 +45,23 @@ class Text(NamedTuple):
         return len(self.words)
 
 
-def split(script: str) -> list[Text]:
+def _tokens(script: str) -> list[tuple[str, duckdb.token_type]]:
     encoded = script.encode()  # The tokenizer counts in bytes.
-    found = duckdb.tokenize(script)
+    edges = pairwise([*duckdb.tokenize(script), (len(encoded), duckdb.token_type.comment)])
+    tokens = [(encoded[start:end].decode(), kind) for (start, kind), (end, _) in edges]
+    if not _ODD_SPACE.search(script):
+        return tokens
+    plain = [
+        token if kind == duckdb.token_type.string_const or token.startswith('"') else _ODD_SPACE.sub(" ", token)
+        for token, kind in tokens
+    ]
+    return tokens if plain == [token for token, _ in tokens] else _tokens("".join(plain))
+
+
+def split(script: str) -> list[Text]:
     statements: list[tuple[list[str], list[str]]] = [([], [])]
-    for (start, kind), (end, _) in pairwise([*found, (len(encoded), None)]):
-        token, (tokens, words) = encoded[start:end].decode(), statements[-1]
+    for token, kind in _tokens(script):
+        tokens, words = statements[-1]
         if kind == duckdb.token_type.comment:
             if tokens:
                 tokens[-1] += token

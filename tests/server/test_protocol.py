@@ -23,6 +23,7 @@ def test_a_script_gives_each_result_with_its_own_text(client):
     assert [column.name for column in cursor.description] == ["(1 + 1)", "x", "x"]
     assert cursor.fetchall() == [(2, "a;b", 2)]
     assert cursor.nextset() and cursor.fetchall() == [(";",)] and not cursor.nextset()
+    assert answer(client, "SELECT\u00a0'a\u00a0b'\u3000AS\u200bx") == [("a\u00a0b",)]
     assert client.execute("-- nothing").pgresult.status == psycopg.pq.ExecStatus.EMPTY_QUERY
 
 

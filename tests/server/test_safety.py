@@ -2,10 +2,12 @@
 
 import datetime as dt
 import os
+import select
 import socket
 import struct
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import psycopg
@@ -156,6 +158,49 @@ def test_extensions_python_and_the_configuration_are_out_of_reach(writer):
         fails(writer, query, "42501")
     for variable in ("self", "connection", "relation", "sql", "con"):  # Names in the frames that call DuckDB.
         fails(writer, f"FROM {variable}", "42P01")
+
+
+def test_no_statement_can_hide_from_the_checks(strict, allowed):
+    copy = f"WITH c AS (COPY stores TO '{allowed}/hidden.csv') SELECT 1"
+    hidden = f"FROM json_execute_serialized_sql(json_serialize_sql($${copy}$$))"
+    quoted = hidden.replace("'", "''")
+    with strict.connect() as connection:
+        assert answer(connection, "FROM query('SELECT ''a'' AS x')") == [("a",)]
+        for query in [
+            hidden,
+            hidden.replace(" ", "\u200b", 1),
+            f"CREATE TEMP VIEW v AS {hidden}",
+            f"FROM query('{quoted}')",
+            f"""FROM system."Query" /**/ ('{quoted[:9]}' || '{quoted[9:]}')""",
+            "CREATE TEMP MACRO run(statement) AS TABLE FROM query(statement)",
+            f"IMPORT DATABASE '{allowed}'",
+        ]:
+            fails(connection, query, "42501")
+    assert not (allowed / "hidden.csv").exists()
+
+
+def test_a_client_cant_choose_where_a_fit_spills(writer, tmp_path):
+    for query in [
+        f"SET temp_directory = '{tmp_path}'",
+        "SET memory_limit = '1MB'",
+        "SET max_temp_directory_size = '1PB'",
+        f"CREATE OR REPLACE TEMP MACRO main.current_setting(name) AS '{tmp_path}'",
+        f"EXPLAIN ANALYZE CREATE FUNCTION IF NOT EXISTS \"Current_Setting\"(name) AS '{tmp_path}'",
+        "CREATE TEMP MACRO dbmine_database() AS 7",
+        f"SELECT dbmine_open('{tmp_path}')",
+        "SELECT (8).dbmine_wait() FROM pg_class",
+    ]:
+        fails(writer, query, "42501")
+    writer.execute("CREATE TEMP MACRO doubled(x) AS abs(x) * 2")
+    assert answer(writer, "SELECT doubled(2)") == [(4,)]
+
+
+def test_a_client_cant_send_a_fit_to_a_scheduler(client):
+    with socket.create_server(("127.0.0.1", 0)) as scheduler:
+        client.execute(f"SET VARIABLE dbmine_scheduler = 'tcp://127.0.0.1:{scheduler.getsockname()[1]}'")
+        with suppress(psycopg.errors.InvalidParameterValue):  # It may be refused or ignored, but never followed.
+            assert answer(client, "SELECT count(DISTINCT cluster) FROM kmeans('customers', 2)") == [(2,)]
+        assert select.select([scheduler], [], [], 0)[0] == []
 
 
 def test_duckdb_still_spills_to_its_temporary_folder(shop_file):

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from dbmine.server.errors import NOT_SUPPORTED, SqlError
 from dbmine.server.settings import POSTGRES_VERSION
-from dbmine.syntax import Node, literal, sql
+from dbmine.syntax import Node, call, literal, sql
 
 
 class Facts(NamedTuple):
@@ -94,6 +94,8 @@ def expansion(name: str, arguments: list[Node], facts: Facts) -> Node | None:
         return exp.paren(sql(_TEMPLATES[name], a=given[0], b=given[1]), copy=False)
     if name == "current_setting" and arguments and arguments[0].name.lower() in facts.settings:
         return literal(facts.settings[arguments[0].name.lower()])
+    if name == "json_build_object":
+        return call("json_object", *arguments)
     if name == "set_config":
         raise SqlError(NOT_SUPPORTED, "set_config is not supported. Use SET.")
     constants = {

@@ -17,6 +17,7 @@ ALWAYS_EMPTY = frozenset(
         *("pg_policy", "pg_statistic_ext", "pg_publication", "pg_publication_rel", "pg_publication_namespace"),
         *("pg_trigger", "pg_rewrite", "pg_inherits", "pg_partitioned_table", "pg_foreign_table", "pg_foreign_server"),
         *("pg_extension", "pg_matviews", "pg_range", "pg_enum", "pg_auth_members", "pg_event_trigger", "pg_proc"),
+        "pg_sequence",
     }
 )
 """Features that DuckDB lacks, or that don't map to PostgreSQL's."""

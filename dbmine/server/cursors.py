@@ -18,7 +18,7 @@ class Declare(NamedTuple):
 
 class Fetch(NamedTuple):
     name: str
-    count: int | None
+    rows: int | None
     """None is all."""
 
 

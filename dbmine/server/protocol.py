@@ -80,7 +80,7 @@ class Conversation(Connection):
 
     async def _answer(self, tag: bytes, payload: bytes) -> bool:
         """Whether it went well."""
-        self._started = self._started or time.monotonic()
+        self._started = time.monotonic()  # So the time between a client's messages is not held against it.
         try:
             if tag == messages.SYNC:
                 await self._call(self._session.sync)

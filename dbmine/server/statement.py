@@ -113,8 +113,8 @@ class Portal:
     def take(self, most: int | None) -> memoryview | None:
         """The next DataRow messages, or None after the last."""
         use, rows = self.statement.cursor_use, (self.cursor or self).rows
-        if isinstance(use, Fetch) and use.count is not None:
-            most = min(use.count - self.sent, most or use.count)
+        if isinstance(use, Fetch) and use.rows is not None:
+            most = min(use.rows - self.sent, most or use.rows)
         taken = rows.take(most) if rows and most != 0 else None
         if taken is None:
             return None

@@ -117,7 +117,7 @@ def check(browser, site, password, server, folder):
     database = ask("database/", database_name="shop", sqlalchemy_uri=address)["id"]
     assert "main" in ask(f"database/{database}/schemas/")["result"]
     tables = [each["value"] for each in ask(f"database/{database}/tables/?q=(schema_name:main)")["result"]]
-    assert tables == ["customers", "history", "sales"], tables
+    assert tables == ["customers", "history", "order_lines", "products", "sales"], tables
     columns = [each["name"] for each in ask(f"database/{database}/table_metadata/?name=sales&schema=main")["columns"]]
     assert columns == ["order_id", "product"], columns
     print("Tables:", *tables)

@@ -94,6 +94,9 @@ def expansion(name: str, arguments: list[Node], facts: Facts) -> Node | None:
         return exp.paren(sql(_TEMPLATES[name], a=given[0], b=given[1]), copy=False)
     if name == "current_setting" and arguments and arguments[0].name.lower() in facts.settings:
         return literal(facts.settings[arguments[0].name.lower()])
+    if name == "current_setting" and arguments and arguments[0].find(exp.Parameter, exp.Placeholder):
+        names, values = literal(list(facts.settings)), literal(list(facts.settings.values()))
+        return call("map_extract_value", call("map", names, values), call("lower", arguments[0]))
     if name == "json_build_object":
         return call("json_object", *arguments)
     if name == "set_config":

@@ -128,7 +128,7 @@ def report():
             print("| PostgreSQL is not installed | | | |")
         print("\n| Rows streamed | The server's peak memory, MB |\n|---|---|")
         with running(database) as server, server.connect() as connection:
-            for copies in (1, 4, 16):
+            for copies in (1, 3, 10):
                 connection.execute(" UNION ALL ".join(["FROM t"] * copies))
                 print(f"| {copies * _ROWS:,} | {peak_megabytes(server):.0f} |", flush=True)
 

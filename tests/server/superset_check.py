@@ -55,7 +55,8 @@ CHARTS = {
         },
     ),
     "apriori": (
-        "SELECT concat(antecedent, ' => ', consequent) AS rule, lift FROM apriori('sales', 0.02, 0.5)",
+        """SELECT array_to_string(antecedent, ', ') || ' => ' || array_to_string(consequent, ', ') AS rule, lift
+        FROM apriori('sales', 0.02, 0.5)""",
         {
             **{"viz_type": "echarts_timeseries_bar", "x_axis": "rule", "metrics": [metric("max(lift)")]},
             **{"orientation": "horizontal", "x_axis_sort": "max(lift)", "row_limit": 12},

@@ -5,9 +5,20 @@ import json
 import statistics
 import sys
 
-from benchmarks import clustering, clustering_methods, latency, preparation, rule_options, rules, scalars, trees
+from benchmarks import (
+    clustering,
+    clustering_methods,
+    latency,
+    preparation,
+    reports,
+    rule_options,
+    rules,
+    scalars,
+    trees,
+)
 from benchmarks.harness import measure, measure_here
 
+WITHOUT_PEERS = {"latency": latency.report, "reports": reports.report}
 SUITES = {
     "rules": rules.RULES,
     "rules-x10": rules.RULES_TEN_TIMES,
@@ -79,7 +90,7 @@ def run_suite(suite, only):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join([*SUITES, "latency"]))
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join([*SUITES, *WITHOUT_PEERS]))
     parser.add_argument("--only", default="", help="only workloads whose name holds this")
     parser.add_argument("--contestant", help=argparse.SUPPRESS)
     given = parser.parse_args()
@@ -87,10 +98,11 @@ def main():
         (workload,) = (each for each in SUITES[given.suites[0]] if each.name == given.only)
         print(json.dumps(measure_here(workload, given.contestant)))
         return 0
-    suites = given.suites or [*SUITES, "latency"]
-    agreed = [run_suite(suite, given.only) for suite in suites if suite != "latency"]
-    if "latency" in suites:
-        latency.report()
+    suites = given.suites or [*SUITES, *WITHOUT_PEERS]
+    agreed = [run_suite(suite, given.only) for suite in suites if suite not in WITHOUT_PEERS]
+    for suite, report in WITHOUT_PEERS.items():
+        if suite in suites:
+            report()
     return 0 if all(agreed) else 1
 
 

@@ -229,8 +229,8 @@ def test_conditions_keep_their_meaning_in_words(condition, words):
         ("SELECT 1 AS x, 2 AS y", "tree rows.parquet --target z", "'x', 'y'"),
         ("SELECT 1 AS x, 2 AS y", "tree rows.parquet --target y", "nothing to learn"),
         ("SELECT range AS x, x / 3 AS y FROM range(50)", "tree rows.parquet --target y", "discretize"),
-        ("SELECT 1 AS x", "clusters rows.parquet -o absent/page.html", "no folder"),
-        ("SELECT 1 AS x", "clusters rows.parquet -o .", "not an ordinary file"),
+        ("SELECT 1 AS x", "clusters rows.parquet -o absent/page.html", "cannot write absent/page.html"),
+        ("SELECT 1 AS x", "clusters rows.parquet -o .", "not a regular file"),
         ("SELECT 1 AS x", "clusters rows.parquet -o rows.parquet", "holds the data"),
     ],
 )
@@ -243,6 +243,23 @@ def test_bad_input_is_named_and_changes_nothing(capsys, query, arguments, mentio
     printed = capsys.readouterr()
     assert mention in printed.err and not printed.out
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "way_out"),
+    [
+        ("clusters -k 2", "--exclude size"),
+        ("clusters -k 2 --features x,y,size", "--text-columns size"),
+        ("tree --target y", "--text-columns size"),
+        ("rules --tid x --item size", "--text-columns size"),
+    ],
+)
+def test_numbers_read_as_text_are_refused_with_a_flag_that_works(capsys, arguments, way_out):
+    source = saved(
+        "SELECT range // 3 AS x, range % 2 AS y, if(range % 20, (range % 9)::TEXT, 'NA') AS size FROM range(200)"
+    )
+    assert main([*arguments.split(), source, "-o", "page.html"]) == 1 and way_out in capsys.readouterr().err
+    assert Page(*arguments.split(), source, *way_out.split()).findings
 
 
 def test_a_failed_write_leaves_the_earlier_page(monkeypatch, capsys):

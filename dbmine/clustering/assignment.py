@@ -135,7 +135,7 @@ def assign(
             pending[waiting] = row
             waiting += np.uint64(due[row] <= drift[labels[row]])
         for base in range(0, np.int64(waiting), _TILE):
-            rows = pending[base : min(base + _TILE, np.int64(waiting))]
+            rows = pending[base : min(base + _TILE, np.int64(waiting))]  # type: ignore[misc]
             for ahead in range(base + _TILE, min(base + 2 * _TILE, np.int64(waiting))):
                 for axis in range(0, min(axes + 7, 24), 8):
                     prefetch(points, pending[ahead] * axes + min(axis, axes - 1))

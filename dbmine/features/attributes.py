@@ -87,8 +87,8 @@ def cutting(groups: Groups, weights: Array | None, bins: int, max_merge: int | N
         if weights is not None:
             known = known & (weights > 0)
 
-        def cut(rows: Rows) -> None:
-            rows = numbers[rows][known[rows]]
+        def cut(group: Rows) -> None:
+            rows = numbers[group][known[group]]
             if len(rows):
                 own = values[rows]
                 lows, listed = cuts_of(axis, own, None if weights is None else weights[rows], bins, max_merge)

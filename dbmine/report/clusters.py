@@ -39,8 +39,12 @@ def build(script: Script, given: argparse.Namespace) -> Page:
     features = source.features(NUMERIC, [label] if label else [])
     label = label or _naming_column(source, features)
     names, prefix = [each.name for each in features], free_prefix(source.schema, _RESULTS)
-    space = {"features": names, "scale": given.scale, "missing": given.missing}
-    of_labels = {"cluster": f"{prefix}cluster" if prefix else None, "features": names}
+    space = {"features": names, "scale": given.scale, "missing": given.missing, "text_columns": given.text_columns}
+    of_labels = {
+        "cluster": f"{prefix}cluster" if prefix else None,
+        "features": names,
+        "text_columns": given.text_columns,
+    }
 
     ks = [given.k] if given.k else list(range(2, max(2, min(_LARGEST_K, source.rows // 3)) + 1))
     # It picks the same features itself, and so gets to check the columns that it passes over.

@@ -32,6 +32,7 @@ def parser() -> argparse.ArgumentParser:
         kind.add_argument("--title", help="the page's heading")
         kind.add_argument("--features", type=_names, metavar="A,B", help="the columns to use")
         kind.add_argument("--exclude", type=_names, metavar="A,B", help="columns to leave out")
+        kind.add_argument("--text-columns", type=_names, metavar="A,B", help="really text, though like numbers or NA")
         return kind
 
     rules = add_kind("rules", "which items go together")

@@ -106,7 +106,7 @@ def _basket_columns(source: Source, given: argparse.Namespace) -> BasketColumns:
 
 
 def _baskets(script: Script, columns: BasketColumns, given: argparse.Namespace) -> Baskets:
-    options: dict[str, Any] = {"tid": [part.name for part in columns.tid] or None}
+    options: dict[str, Any] = {"tid": [part.name for part in columns.tid] or None, "text_columns": given.text_columns}
     if isinstance(columns.items, Selection):
         options |= {"features": columns.feature_names, "max_merge": 1}
     else:

@@ -139,7 +139,9 @@ def _train_and_test(
 ) -> str:
     """Makes `report_model` and `report_tested`, and says how rows were held out."""
     prefix = free_prefix(source.schema, _RESULTS)
-    settings = {option: getattr(given, option) for option in ("algorithm", "max_depth", "min_leaf", "seed")}
+    settings = {
+        option: getattr(given, option) for option in ("algorithm", "max_depth", "min_leaf", "seed", "text_columns")
+    }
     settings["features"] = [each.name for each in features]
     holding = {"key": given.key, "prefix": prefix or None}
     if known < _FEWEST_TO_SPLIT:

@@ -2,10 +2,11 @@
 
 import re
 from functools import cache
+from itertools import takewhile
 
 from dbmine.engine.listing import all_udfs
 from dbmine.server.errors import NOT_ALLOWED, SqlError
-from dbmine.server.text import Text, split, unquoted
+from dbmine.server.text import NAME, Text, split, unquoted
 
 _REFUSED = {
     # These run SQL that no check sees. It could COPY over the database's own file, even a read-only one.
@@ -46,9 +47,11 @@ def _check_query(arguments: Text, built_in: frozenset[str]) -> None:
 
 def _check_macro(text: Text, built_in: frozenset[str]) -> None:
     """A fit learns its limits from functions such as `current_setting`, which a macro could stand in for."""
-    words = [word.lower() for word in text.words]
-    for at, word in enumerate(words):
-        if word in ("macro", "function") and "create" in words[max(at - 4, 0) : at] and "(" in words[at:]:
-            name = unquoted(words[words.index("(", at) - 1])
-            if name in built_in:
-                raise SqlError(NOT_ALLOWED, f"A macro can't take the name of the built-in function {name}.")
+    created = [word.lower() for word in text.after(text.find("create")).words]
+    heading = list(takewhile(lambda word: word != "(", created))
+    if not {"macro", "function"} & set(takewhile(lambda word: word != "as", heading[:-1])):
+        return
+    if not re.fullmatch(NAME, heading[-1]):
+        raise SqlError(NOT_ALLOWED, f"Write the macro's name {heading[-1]} bare, or in double quotes.")
+    if (name := unquoted(heading[-1])) in built_in:
+        raise SqlError(NOT_ALLOWED, f"A macro can't take the name of the built-in function {name}.")

@@ -1,7 +1,6 @@
 """Many clients, slow fits, clients that cancel or leave, and a server that stops."""
 
 import socket
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
@@ -59,7 +58,7 @@ def test_twenty_clients_get_right_answers_while_slow_fits_run(server, client):
 def test_a_fit_stops_and_frees_its_memory(server, client, how):
     before = start(server, client, BIG_FIT)
     eventually(lambda: megabytes(server) > before + 90, 60)
-    during, stopped = megabytes(server), time.monotonic()
+    during = megabytes(server)
     if how == "cancel":
         client.cancel_safe()
         assert outcome(client) == b"57014" and client.pgconn.get_result() is None
@@ -69,7 +68,6 @@ def test_a_fit_stops_and_frees_its_memory(server, client, how):
             same.shutdown(socket.SHUT_RDWR)
         client.close()
     eventually(lambda: not is_busy(server) and megabytes(server) < before + (during - before) / 3, 10)
-    print(f"stopped in {time.monotonic() - stopped:.2f} s: {before:.0f}, {during:.0f}, {megabytes(server):.0f} MB")
 
 
 def test_a_cancel_needs_the_key_and_a_running_statement(server, client):

@@ -186,13 +186,16 @@ def test_a_client_cant_choose_where_a_fit_spills(writer, tmp_path):
         "SET max_temp_directory_size = '1PB'",
         f"CREATE OR REPLACE TEMP MACRO main.current_setting(name) AS '{tmp_path}'",
         f"EXPLAIN ANALYZE CREATE FUNCTION IF NOT EXISTS \"Current_Setting\"(name) AS '{tmp_path}'",
-        "CREATE TEMP MACRO dbmine_database() AS 7",
+        "CREATE OR REPLACE LOCAL TEMPORARY MACRO dbmine_database() AS 7",
+        "CREATE TEMP MACRO $$current_setting$$(name) AS 7",
+        "CREATE MACRO writable.as.current_setting(name) AS 7",
         f"SELECT dbmine_open('{tmp_path}')",
         "SELECT (8).dbmine_wait() FROM pg_class",
     ]:
         fails(writer, query, "42501")
     writer.execute("CREATE TEMP MACRO doubled(x) AS abs(x) * 2")
-    assert answer(writer, "SELECT doubled(2)") == [(4,)]
+    writer.execute("CREATE TEMP VIEW v AS SELECT function, doubled(function) FROM range(2, 3) r(function)")
+    assert answer(writer, "FROM v") == [(2, 4)]
 
 
 def test_a_client_cant_send_a_fit_to_a_scheduler(client):
@@ -203,10 +206,12 @@ def test_a_client_cant_send_a_fit_to_a_scheduler(client):
         assert select.select([scheduler], [], [], 0)[0] == []
 
 
-def test_duckdb_still_spills_to_its_temporary_folder(shop_file):
+def test_duckdb_and_a_fit_still_spill(shop_file):
     with running(shop_file, "--memory-limit", "40MB", "--threads", "1") as server, server.connect() as connection:
         connection.execute("CREATE TEMP TABLE big AS SELECT hash(range) AS a, hash(range, 1) AS b FROM range(4000000)")
         assert answer(connection, "SELECT count(*) > 0 FROM duckdb_temporary_files()") == [(True,)]
+        fit = "SELECT count(cluster) FROM kmeans(big, 2, restarts := 1, max_iter := 2)"  # Its features take 64 MB.
+        assert answer(connection, fit) == [(4000000,)]
 
 
 def test_with_a_certificate_tls_is_needed(strict, certificate):

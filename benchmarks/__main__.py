@@ -14,11 +14,12 @@ from benchmarks import (
     rule_options,
     rules,
     scalars,
+    serving,
     trees,
 )
 from benchmarks.harness import measure, measure_here
 
-WITHOUT_PEERS = {"latency": latency.report, "reports": reports.report}
+WITHOUT_PEERS = {"latency": latency.report, "reports": reports.report, "serving": serving.report}
 SUITES = {
     "rules": rules.RULES,
     "rules-x10": rules.RULES_TEN_TIMES,

@@ -3,48 +3,57 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from types import TracebackType
 from typing import Any, Self
 
 import duckdb
 
-from dbmine.engine import registration
+from dbmine.engine import clusters, jobs, registration
 from dbmine.rewrite import expand
 
 _CALL = compile("__dbmine_call()", "<dbmine>", "eval")
 
 
-def connect(*arguments: Any, **options: Any) -> "Connection":
-    """Takes what `duckdb.connect` takes."""
-    return Connection(registration.register(duckdb.connect(*arguments, **options)))
+def connect(*arguments: Any, scheduler: str | None = None, **options: Any) -> "Connection":
+    """Takes what `duckdb.connect` takes. With a Dask `scheduler`, its workers fit and score Parquet files."""
+    if scheduler is not None:
+        if not find_spec("distributed"):
+            raise ImportError("a scheduler needs Dask. Install it with: pip install 'dbmine[dask]'")
+        from dbmine.distributed.calls import attach
+
+        attach(scheduler)
+    return Connection(registration.register(duckdb.connect(*arguments, **options)), scheduler)
 
 
 class Connection:
     """Has every method of a DuckDB connection. `raw` is the connection itself, for libraries that check the type."""
 
-    def __init__(self, raw: duckdb.DuckDBPyConnection) -> None:
-        self.raw = raw
+    def __init__(self, raw: duckdb.DuckDBPyConnection, scheduler: str | None = None) -> None:
+        self.raw, self._scheduler = raw, scheduler
+        if scheduler is not None:
+            raw.execute(f"SET VARIABLE {clusters.VARIABLE} = ?", [scheduler])
 
     def execute(self, query: Any, parameters: Any = None) -> Self:
-        self._call(self.raw.execute, _expanded(query), parameters)
+        self._call(self.raw.execute, self._expanded(query), parameters)
         return self
 
     def executemany(self, query: Any, parameters: Any = None) -> Self:
-        self._call(self.raw.executemany, _expanded(query), parameters)
+        self._call(self.raw.executemany, self._expanded(query), parameters)
         return self
 
     def sql(self, query: Any, **options: Any) -> duckdb.DuckDBPyRelation:
-        return self._call(self.raw.sql, _expanded(query), **options)
+        return self._call(self.raw.sql, self._expanded(query), **options)
 
     query = from_query = sql
 
     def extract_statements(self, query: str) -> list[duckdb.Statement]:
-        return self.raw.extract_statements(expand(query))
+        return self.raw.extract_statements(self._expanded(query))
 
     def cursor(self) -> "Connection":
         cursor = self.raw.cursor()
         registration.add_macros(cursor)
-        return Connection(cursor)
+        return Connection(cursor, self._scheduler)
 
     duplicate = cursor
 
@@ -66,9 +75,12 @@ class Connection:
         # DuckDB finds `FROM my_dataframe` among its caller's variables, so call it from a frame that has the user's.
         frame = sys._getframe(_frames_up)
         variables = {**frame.f_locals, "__dbmine_call": partial(method, *arguments, **options)}
-        result = eval(_CALL, frame.f_globals, variables)
+        try:
+            result = eval(_CALL, frame.f_globals, variables)
+        except BaseException:
+            jobs.hide_progress()
+            raise
         return self if result is self.raw else result
 
-
-def _expanded(query: Any) -> Any:
-    return expand(query) if isinstance(query, str) else query
+    def _expanded(self, query: Any) -> Any:
+        return expand(query, on_workers=self._scheduler is not None) if isinstance(query, str) else query

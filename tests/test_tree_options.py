@@ -107,6 +107,7 @@ def test_weights_repeat_rows_and_enough_bins_are_exact(con, algorithm, seed):
     )
     expected = text(con, repeated, options)
     assert expected.count("\n") > 5 and text(con, "t", options + ", weight := 'n'") == expected
+    options += ", prune := false" * (algorithm != "cart")  # A binned tree is pruned without raising subtrees.
     assert text(con, "raw", f"{options}, max_bins := {[30, 300][seed // 4]}") == text(con, "raw", options)
 
 

@@ -4,11 +4,11 @@ import argparse
 import os
 import re
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 from dbmine.cli import formats, parameters
 from dbmine.cli.session import read_script
+from dbmine.version import VERSION
 
 IN_MEMORY = ":memory:"
 _GIVE_SQL = "give SQL with -c or -f, or on standard input"
@@ -44,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--param", action="append", default=[], type=parameters.parse, metavar="NAME=VALUE", help="set $NAME")
     add("--read-only", action="store_true", help="open DATABASE so that it can't be changed")
     add("--scheduler", metavar="ADDRESS", help="fit on the Dask cluster that has this scheduler")
-    add("--version", action="version", version=f"dbmine {version('dbmine')}")
+    add("--version", action="version", version=f"dbmine {VERSION}")
     return parser
 
 

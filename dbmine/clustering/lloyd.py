@@ -33,7 +33,7 @@ class _Farthest(NamedTuple):
 
     nearness: float
     point: list[float]
-    block: tuple[int, ...]
+    machine: int = 0
 
 
 class Lloyd:
@@ -114,9 +114,9 @@ class Lloyd:
         self.measure()
         for centre in np.flatnonzero(self.sizes == 0):
             self.blocks.workers.checkpoint()
-            farthest = self.blocks.fold(min, _farthest)
+            farthest = min(self.blocks.on_machines(_farthest_here))
             self._state.centres[:, centre] = farthest.point
-            self._sums += self.blocks.update(added, _relabel_one, self._state, farthest)
+            self._sums += added(self.blocks.on_machines(_relabel_one, self._state, farthest, changes=True))
         self._move(True)
         self._state.drift[:], self._all_due = 0, True
 
@@ -159,23 +159,29 @@ def _measure(block: Block, workers: Workers, centres: Array, threaded: bool) -> 
     return float(squares.sum())
 
 
+def _farthest_here(blocks: Blocks) -> _Farthest:
+    return blocks.fold(min, _farthest)._replace(machine=blocks.machine)
+
+
 def _farthest(block: Block, _: Workers) -> _Farthest:
     if not len(squares := block[SQUARES]):
-        return _Farthest(np.inf, [], block.number)
+        return _Farthest(np.inf, [])
     points = block[VALUES][squares == squares.max()]
-    return _Farthest(-squares.max(), points[np.lexsort(points.T[::-1])[0]].tolist(), block.number)
+    return _Farthest(-squares.max(), points[np.lexsort(points.T[::-1])[0]].tolist())
 
 
-def _relabel_one(block: Block, workers: Workers, state: _State, farthest: _Farthest) -> Array:
+def _relabel_one(blocks: Blocks, state: _State, farthest: _Farthest) -> Array:
     """One row moves to the centre that is now on it, and it and its equals are out of the running."""
-    points, squares, sums = block[VALUES], block.own(SQUARES), _no_change(state)
-    rows = np.flatnonzero(squares == -farthest.nearness)
-    rows = rows[(points[rows] == farthest.point).all(axis=1)]
-    if len(rows):
+    sums, is_owed = _no_change(state), blocks.machine == farthest.machine
+    for block in blocks.here:
+        rows = np.flatnonzero(block[SQUARES] == -farthest.nearness)
+        if not len(rows := rows[(block[VALUES][rows] == farthest.point).all(axis=1)]):
+            continue
+        squares = block.own(SQUARES)
         squares[rows] = -1
         block[SQUARES] = squares
-    if block.number == farthest.block:
-        labels, due = block.own(LABELS), np.zeros(len(points), np.float32)
-        assign(points, *state, labels, due, sums, int(rows[0]), int(rows[0]) + 1, workers.stop)
-        block[LABELS] = labels
+        if is_owed:
+            labels, due, row = block.own(LABELS), np.zeros(len(squares), np.float32), int(rows[0])
+            assign(block[VALUES], *state, labels, due, sums, row, row + 1, blocks.workers.stop)
+            block[LABELS], is_owed = labels, False
     return sums

@@ -29,7 +29,7 @@ class Memory:
         """What the rows fed so far will take during the fit."""
         self._sharers = _sharers[database] if database is not None else {}
         self._sharers[id(self)] = weakref.ref(self)
-        weakref.finalize(self, self._sharers.pop, id(self)).atexit = False
+        weakref.finalize(self, self._sharers.pop, id(self))
 
     @property
     def room(self) -> int:

@@ -107,7 +107,7 @@ class Spill:
             ) from None
         kept = Kept(file, start, size)
         if room:
-            weakref.finalize(kept, self._freed.append, extent).atexit = False
+            weakref.finalize(kept, self._freed.append, extent)
         return kept
 
     def _extent(self, room: int) -> tuple[_File, int, int]:

@@ -8,7 +8,7 @@ import atexit
 import threading
 import time
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import count
 from typing import NamedTuple
 
@@ -17,10 +17,10 @@ import pyarrow as pa
 
 from dbmine.compute.workers import Cancelled, Workers
 from dbmine.engine.fitting import Fitting
+from dbmine.engine.planner import Call
 from dbmine.engine.progress import Progress
 from dbmine.errors import MiningError
-from dbmine.features.schema import Column
-from dbmine.functions.declaration import Plan, Result
+from dbmine.functions.declaration import Result
 
 FEED_SLOTS = 8
 """Handles are this far apart, and a job's tables are fed through the numbers in between."""
@@ -40,14 +40,12 @@ class Owner(NamedTuple):
 
 
 class Job:
-    def __init__(
-        self, function: str, plan: Plan, groups: Sequence[Column], owner: Owner, query: int, workers: Workers
-    ) -> None:
-        self.function = function
+    def __init__(self, planned: Call, owner: Owner, query: int, workers: Workers) -> None:
+        self.function = planned.function
         self.owner = owner
         self.query = query
-        self.fitting = Fitting(plan, groups, workers)
-        self.progress = Progress(function)
+        self.fitting = Fitting(planned, workers)
+        self.progress = Progress(self.function)
         self.error: str | None = None
         self.result: Result | None = None
         self.done = threading.Event()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from dbmine.engine import planner, udfs
-from dbmine.functions.catalog import FUNCTIONS, TABLE_FUNCTIONS
+from dbmine.functions.catalog import FUNCTIONS, PLANNED
 from dbmine.functions.declaration import ModelFunction
 
 
@@ -28,7 +28,7 @@ def all_udfs() -> list[Udf]:
     listed = [
         Udf("bind", planner.bind, ["VARCHAR", "VARCHAR"], "VARCHAR", {}),
         Udf("note_types", planner.note_types, ["VARCHAR[]"], "VARCHAR", {}),
-        Udf("plan", planner.plan, ["VARCHAR", "VARCHAR"], "VARCHAR", {}),
+        Udf("plan", planner.plan, ["VARCHAR"] * 3, "VARCHAR", {}),
         Udf(
             "open", udfs.open_job, ["VARCHAR", *["UBIGINT"] * 3, "BIGINT", udfs.MEMORY, "UBIGINT[]"], "BIGINT", STATEFUL
         ),
@@ -38,7 +38,7 @@ def all_udfs() -> list[Udf]:
         Udf("start", udfs.start, ["BIGINT", "BIGINT[]"], udfs.STATUS, STATEFUL),
         Udf("wait", udfs.wait, ["BIGINT"], udfs.STATUS, STATEFUL),
     ]
-    shapes = {shape.name: shape for function in TABLE_FUNCTIONS.values() for shape in function.shapes}
+    shapes = {shape.name: shape for function in PLANNED.values() for shape in function.shapes}
     for name, shape in shapes.items():
         fields = "".join(f'"{field}" {sql_type}, ' for field, sql_type in shape.fields.items())
         returns = f"STRUCT({fields}error VARCHAR)" + ("" if shape.extends_rows else "[]")

@@ -5,7 +5,7 @@ from functools import cache
 
 from sqlglot import exp
 
-from dbmine.functions.catalog import FUNCTIONS, macro_files, signature
+from dbmine.functions.catalog import FUNCTIONS, PLANNED, macro_files, signature
 from dbmine.functions.declaration import Function, ModelFunction, TableFunction
 from dbmine.syntax import Node, array, call, cast, column, identifier, literal, render, sql, struct
 
@@ -21,10 +21,9 @@ _CREATE = re.compile(r"^CREATE OR REPLACE TEMP MACRO (\w+)", re.MULTILINE)
 def script() -> str:
     """Temporary macros: they belong to one cursor, and write nothing to the user's file."""
     statements = [_catalog_macro()]
+    statements += map(_table_macro, PLANNED.values())
     for function in FUNCTIONS:
-        if isinstance(function, TableFunction):
-            statements.append(_table_macro(function))
-        elif isinstance(function, ModelFunction):
+        if isinstance(function, ModelFunction):
             answer = call(
                 f"dbmine_{function.name}", array(cast(column(name), "VARCHAR") for name in ("model", *function.options))
             )

@@ -13,16 +13,17 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from dbmine.engine import query
+from dbmine.engine import clusters, query
 from dbmine.engine.types import columns_of
 from dbmine.errors import MiningError, show
-from dbmine.features.schema import Column, Schema, folded
-from dbmine.functions.catalog import TABLE_FUNCTIONS
+from dbmine.features.schema import Column, Schema, folded, is_parquet
+from dbmine.functions.catalog import PLANNED
 from dbmine.functions.declaration import Plan
 from dbmine.syntax import Node, array, call, column, identifier, literal, render, sql
 
 _NAME_PART = r'"(?:[^"]|"")+"|[^."/\\]+'
 _QUALIFIED_NAME = re.compile(rf"(?:{_NAME_PART})(?:\.(?:{_NAME_PART})){{0,2}}")
+_SCHEDULER = "coalesce(CAST(getvariable($name) AS VARCHAR), '')"
 _noted = threading.local()
 
 
@@ -33,14 +34,16 @@ class Call(NamedTuple):
     arguments: str
     """JSON, by parameter name."""
     row_types: tuple[str, ...]
+    scheduler: str = ""
+    """If the call runs on a cluster's workers."""
 
     def to_text(self) -> str:
         return json.dumps(self)
 
     @classmethod
     def from_text(cls, text: str) -> "Call":
-        function, arguments, row_types = json.loads(text)
-        return cls(function, arguments, tuple(row_types))
+        function, arguments, row_types, scheduler = json.loads(text)
+        return cls(function, arguments, tuple(row_types), scheduler)
 
 
 def bind(function: str, arguments: str) -> str:
@@ -52,17 +55,36 @@ def note_types(row_types: list[str]) -> str:
     return '"BOOLEAN"'
 
 
-def plan(function: str, arguments: str) -> str:
-    row_types = vars(_noted).pop("row_types")
-    return _sql_or_error(function, lambda: _running_sql(Call(function, arguments, row_types)))
+def plan(function: str, arguments: str, scheduler: str) -> str:
+    planned = Call(function, arguments, vars(_noted).pop("row_types"))
+
+    def write() -> str:
+        is_remote = (
+            scheduler in clusters.by_address and plan_of(planned).on_workers and is_parquet(first_table(planned))
+        )
+        return _running_sql(planned._replace(scheduler=scheduler) if is_remote else planned)
+
+    return _sql_or_error(function, write)
+
+
+def first_table(planned: Call) -> str:
+    return _checked(planned.function, planned.arguments)[next(iter(plan_of(planned).feeds))]
+
+
+def first_columns(planned: Call) -> tuple[Column, ...]:
+    return _described_sources(planned)[next(iter(plan_of(planned).feeds))].columns
 
 
 @lru_cache(maxsize=64)
 def plan_of(planned: Call) -> Plan:
+    return PLANNED[planned.function].plan(checked_arguments(planned))
+
+
+def checked_arguments(planned: Call) -> dict[str, Any]:
     arguments = _checked(planned.function, planned.arguments)
     for table, source in _described_sources(planned).items():
         arguments[table] = Schema(arguments[table], source.columns)
-    return TABLE_FUNCTIONS[planned.function].plan(arguments)
+    return arguments
 
 
 @lru_cache(maxsize=64)
@@ -84,15 +106,13 @@ def _sql_or_error(function: str, write: Callable[[], str]) -> str:
 
 def _checked(function: str, arguments: str) -> dict[str, Any]:
     given = json.loads(arguments)
-    return {
-        parameter.name: parameter.check(given[parameter.name]) for parameter in TABLE_FUNCTIONS[function].parameters
-    }
+    return {parameter.name: parameter.check(given[parameter.name]) for parameter in PLANNED[function].parameters}
 
 
 def _sources(function: str, arguments: dict[str, Any]) -> dict[str, str]:
     """The CTE that stands for each table parameter. A table given twice has one, so that it is read once."""
     first: dict[str, str] = {}
-    tables = [table for table in TABLE_FUNCTIONS[function].tables if arguments[table] is not None]
+    tables = [table for table in PLANNED[function].tables if arguments[table] is not None]
     return {table: first.setdefault(arguments[table], f"__dbmine_{table}") for table in tables}
 
 
@@ -121,7 +141,9 @@ def _binding_sql(function: str, arguments: str) -> str:
     body = sql(
         "SELECT * EXCLUDE (__dbmine_probe) FROM ($probe UNION ALL BY NAME SELECT * FROM query($plan))",
         probe=probe,
-        plan=call("dbmine_plan", literal(function), literal(arguments)),
+        plan=call(
+            "dbmine_plan", literal(function), literal(arguments), sql(_SCHEDULER, name=literal(clusters.VARIABLE))
+        ),
     )
     steps = [query.source_step(source, table) for source, table in tables.items()]
     return render(query.with_steps(body, steps))
@@ -142,7 +164,8 @@ def _running_sql(planned: Call) -> str:
                 f"the table already has a column named {show(name)}. "
                 f"Give the new columns other names with prefix := {show(prefix + 'new_')}."
             )
-    return render(query.build(made, planned.to_text(), sources, prefix))
+    files = first_table(planned) if planned.scheduler else None
+    return render(query.build(made, planned.to_text(), sources, prefix, files))
 
 
 def _table(name: str) -> Node:

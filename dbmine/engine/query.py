@@ -28,6 +28,9 @@ SELECT dbmine_open(
 """
 _ROW_NUMBER = "row_number() OVER () - 1 AS __dbmine_row"
 _NUMBERED = f"SELECT * REPLACE ({_ROW_NUMBER}) FROM $source"
+ON_WORKERS = "dbmine_on_dask_workers"
+"""The step's name is what EXPLAIN shows."""
+_FILES = "SELECT {'file': file, 'zone': current_setting('TimeZone')} AS __dbmine_fields FROM glob($pattern)"
 _IS_SMALL = """(
     SELECT count(*) < coalesce(TRY(parse_formatted_bytes(current_setting('memory_limit'))), 1e12) / 512 FROM $source
 )"""
@@ -90,7 +93,8 @@ def source_step(name: str, table: Node) -> exp.CTE:
     return step(name, body, materialized=False)
 
 
-def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: str) -> Node:
+def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: str, files: str | None) -> Node:
+    """With `files`, a pattern, workers read the first feed's table, and only its files' names are fed."""
     steps = [step("__dbmine_job", sql(_JOB, call=literal(call_text)), materialized=True)]
     feeds, sources = dict(plan.feeds), {table: source.name for table, source in described.items()}
     hidden = described[plan.extends].hidden if plan.extends else ()
@@ -117,7 +121,10 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
     fed = []
     for slot, (table, feed) in enumerate(feeds.items()):
         selections = [selecting(feed, sources.get(table))]
-        if feed.if_small and described[table].is_stored:
+        if files and not slot:
+            steps.append(step(ON_WORKERS, sql(_FILES, pattern=literal(files)), materialized=True))
+            selections = [exp.select("*").from_(ON_WORKERS)]
+        elif feed.if_small and described[table].is_stored:
             is_small = sql(_IS_SMALL, source=identifier(sources[table]))
             selections = [
                 selecting(feed.if_small, sources[table]).where(is_small),

@@ -9,7 +9,7 @@ import pyarrow as pa
 from dbmine.compute.memory import Memory, Settings
 from dbmine.compute.workers import Workers
 from dbmine.engine import jobs
-from dbmine.engine.planner import Call, groups_of, plan_of
+from dbmine.engine.planner import Call
 from dbmine.engine.query import BLOCK_ROWS
 from dbmine.errors import MiningError
 from dbmine.functions.declaration import ModelFunction, Shape
@@ -28,9 +28,7 @@ def open_job(
     planned = Call.from_text(call_text)
     limits = Settings(**{name: value for name, value in memory.items() if value is not None})
     workers = Workers(threads, Memory(limits, database), supervised=True)
-    job = jobs.Job(
-        planned.function, plan_of(planned), groups_of(planned), jobs.Owner(database, connection), query, workers
-    )
+    job = jobs.Job(planned, jobs.Owner(database, connection), query, workers)
     return jobs.add(job, set(connections or ()))
 
 

@@ -38,7 +38,7 @@ def lift_table(ranking: Ranking, parts: int) -> Iterator[dict[str, Array]]:
     found, lowest, highest = np.zeros(len(ends)), np.empty(len(ends)), np.empty(len(ends))
     for scores, hits, alarms in ranking.steps():
         reach = hits + alarms
-        ending, starting = (slice(*ends.searchsorted(reach[[0, -1]], side)) for side in ("right", "left"))
+        ending, starting = slice(*ends.searchsorted(reach[[0, -1]], "right")), slice(*ends.searchsorted(reach[[0, -1]]))
         found[ending] = np.interp(ends[ending], reach, hits)
         lowest[ending] = scores[reach.searchsorted(ends[ending])]
         highest[starting] = scores[reach.searchsorted(ends[starting] + 1)]

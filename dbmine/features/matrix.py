@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show, show_all
 from dbmine.features.keys import MISSING, factorize, key_sql, used_codes
-from dbmine.features.misread import Survey, Suspect, refuse_misread
+from dbmine.features.misread import Survey, Suspect, refuse_misread, refuse_misread_blocks
 from dbmine.features.schema import Column
 from dbmine.features.selection import CATEGORICAL, NUMERIC, Feature, Selection, feature_type
 from dbmine.features.spellings import MARKERS, null_option, reading
@@ -61,7 +61,10 @@ def _feature_sql(column: Column) -> Node:
 
 def check_text(table: Table, selection: Selection) -> None:
     """Before the features are read. It drops the fields that were fed for it alone."""
-    refuse_misread(selection.suspects, table.slabs, table.rows)
+    if table.blocks is not None:
+        refuse_misread_blocks(selection.suspects, table.blocks)
+    elif not table.is_part:
+        refuse_misread(selection.suspects, table.slabs, table.rows)
     if selection.refusal:
         raise MiningError(selection.refusal + " It has no rows." * (not table.rows))
     for suspect in selection.suspects:

@@ -3,7 +3,7 @@
 Nothing here reads or converts a file. A verdict rests on counts over all the rows, so their order doesn't matter.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -16,6 +16,8 @@ from dbmine.features import spellings
 from dbmine.features.keys import comparable
 from dbmine.features.schema import Column
 from dbmine.features.spellings import STYLES, null_option, reading
+from dbmine.features.table import SLAB, Slab, as_slab
+from dbmine.passes.blocks import Blocks
 from dbmine.syntax import Node, array, literal, sql
 
 Role = Literal["feature", "unused", "label"]
@@ -66,8 +68,11 @@ class _Tally:
             self.rows += int(counts[chosen].sum())
             values = values.filter(chosen)
             ends = pa.concat_arrays([pc.bottom_k_unstable(values, _KEPT), pc.top_k_unstable(values, _KEPT)])
-            kept = sorted({*self.values, *values.take(ends).to_pylist()})
-            self.values = kept[:_KEPT] + kept[_KEPT:][-_KEPT:]
+            self.keep(values.take(ends).to_pylist())
+
+    def keep(self, values: list[str]) -> None:
+        kept = sorted({*self.values, *values})
+        self.values = kept[:_KEPT] + kept[_KEPT:][-_KEPT:]
 
 
 def _matches(values: pa.Array, pattern: str) -> np.ndarray:
@@ -119,6 +124,14 @@ class Survey:
         self._dates.add(values, counts, is_date)
         self._words.add(values, counts, ~is_date)
         self._is_text = len(self._words.values) > _MOST_WORDS and self._words.rows > self._most_word_rows
+
+    def absorb(self, other: "Survey") -> None:
+        for name in ("_numbers", "_dates", "_gaps", "_words"):
+            getattr(self, name).rows += getattr(other, name).rows
+            getattr(self, name).keep(getattr(other, name).values)
+        self._is_text |= other._is_text
+        self._markers |= other._markers
+        self._misfits |= {style: min(own, self._misfits.get(style, own)) for style, own in other._misfits.items()}
 
     def _try_styles(self, numbers: pa.Array) -> None:
         numbers = numbers.filter(pc.invert(pc.ascii_is_decimal(numbers)))
@@ -220,12 +233,37 @@ def complaint(findings: Sequence[Finding], way_out: str = "text_columns") -> str
     )
 
 
-def refuse_misread(suspects: Sequence[Suspect], slabs: Iterable[dict[str, pa.Array]], rows: int | None) -> None:
-    """One pass over the slabs, which keeps none of them."""
+def refuse_misread(suspects: Sequence[Suspect], slabs: Iterable[Slab], rows: int | None) -> None:
+    _refuse_findings(_surveys(suspects, slabs, rows))
+
+
+def refuse_misread_blocks(suspects: Sequence[Suspect], blocks: Blocks) -> None:
+    if suspects:
+        surveys, *others = blocks.on_machines(_survey_blocks, suspects, len(blocks))
+        for other in others:
+            for name, survey in surveys.items():
+                survey.absorb(other[name])
+        _refuse_findings(surveys)
+
+
+def _survey_blocks(blocks: Blocks, suspects: Sequence[Suspect], rows: int) -> dict[str, Survey]:
+    def slabs() -> Iterator[Slab]:
+        for block in blocks.here:
+            blocks.workers.checkpoint()
+            yield as_slab(block[SLAB])
+
+    return _surveys(suspects, slabs(), rows)
+
+
+def _surveys(suspects: Sequence[Suspect], slabs: Iterable[Slab], rows: int | None) -> dict[str, Survey]:
     surveys = {suspect.field: Survey(suspect, rows) for suspect in suspects}
     for slab in slabs if surveys else ():
         for name in surveys.keys() & slab.keys():
             surveys[name].add(slab[name])
+    return surveys
+
+
+def _refuse_findings(surveys: dict[str, Survey]) -> None:
     found = [(survey.role, finding) for survey in surveys.values() if (finding := survey.finding())]
     if found:
         way_out = "exclude" if all(role == "unused" for role, _ in found) else "text_columns"

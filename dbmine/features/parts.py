@@ -25,7 +25,7 @@ def parts_by_group(table: Table, columns: Sequence[Column], can_spill: bool, wor
     blocks, memory, fields = table.blocks, workers.memory, list(group_fields(columns))
     counted = blocks.fold(_summed, _count_groups, fields).sort_by([(field, "ascending") for field in fields])
     keys = pa.record_batch({field: counted[field].combine_chunks() for field in fields})
-    bounds = packed(counted["rows"].to_numpy() * (table.need / table.rows), memory.room / 2)
+    bounds = packed(counted["rows"].to_numpy() * (blocks.need / len(blocks)), memory.room / 2)
     part_of_group = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
     blocks.update(added, _sort_by_part, keys, columns, part_of_group)
     for number, (first, last) in enumerate(pairwise(bounds)):

@@ -98,3 +98,8 @@ class Schema:
         if unnamed and all(column.kind == "text" for column in self.columns):
             return " A title seems to stand above the header: use read_csv(..., skip = the number of lines above it)."
         return ""
+
+
+def is_parquet(table: str) -> bool:
+    """Whether a table argument is a path or a pattern that DuckDB reads as Parquet."""
+    return table.lower().endswith(".parquet")

@@ -52,7 +52,7 @@ class Table:
         self.blocks: Blocks | None = None
         """In place of `slabs`, if the rows are on disk or on other machines."""
         self.is_part = False
-        """Whether it holds only some of the groups that were fed."""
+        """Whether it holds only some of the rows that were fed, which were then checked as a whole."""
         self._workers, self.appetite = workers, appetite
         self._spilled: list[KeptBatch] | None = None
         self._refused_at: float | None = None
@@ -65,9 +65,16 @@ class Table:
     @classmethod
     def of(cls, batches: Iterable[pa.RecordBatch]) -> "Table":
         table = cls()
+        table.is_part = True
         for batch in batches:
-            table.slabs += [_as_slab(batch)] if batch.num_rows else []
+            table.slabs += [as_slab(batch)] if batch.num_rows else []
             table.rows += batch.num_rows
+        return table
+
+    @classmethod
+    def of_blocks(cls, blocks: Blocks, appetite: Appetite) -> "Table":
+        table = cls(None, appetite)
+        table.blocks, table.rows = blocks, len(blocks)
         return table
 
     def copy(self) -> "Table":
@@ -92,16 +99,16 @@ class Table:
         if self._spilled is not None:
             self.blocks = self.as_blocks()
 
-    def as_blocks(self, machine: int = 0) -> Blocks:
+    def as_blocks(self) -> Blocks:
         """It empties the table."""
         assert self._workers
         spill = None if self._spilled is None else self._workers.memory.spill
         batches = self._spilled or [pa.record_batch(slab) for slab in self.slabs]
-        blocks = [Block((machine, place), spill) for place in range(len(batches))]
+        blocks = [Block(spill) for _ in batches]
         for block, batch in zip(blocks, batches, strict=True):
             block[SLAB] = batch
         self.slabs, self._spilled = [], None
-        return Blocks(blocks, (self.rows,), self._workers)
+        return Blocks(blocks, (self.rows,), self._workers, self.need)
 
     def _flush(self) -> None:
         """Join the waiting batches. Arrow releases the GIL for it, so other threads go on feeding."""
@@ -115,9 +122,9 @@ class Table:
         self._account(int(self.appetite.growth * size_in_fit(slab)), BY_ITEM not in slab.schema.names)
         if self._spilled is None and self._refused_at is None:
             is_large = self.rows > len(joined) and slab.num_columns > _WIDE
-            self.slabs.append(_as_slab(_in_own_mapping(slab) if is_large else slab))
+            self.slabs.append(as_slab(_in_own_mapping(slab) if is_large else slab))
         else:
-            self.slabs.append(_as_slab(slab))
+            self.slabs.append(as_slab(slab))
         if self._spilled is not None or self._refused_at is not None:
             self._unload()
 
@@ -191,7 +198,7 @@ def _size_in_fit(values: pa.Array) -> int:
     return 8 * len(values) + (values.dictionary.nbytes if pa.types.is_dictionary(values.type) else 0)
 
 
-def _as_slab(batch: pa.RecordBatch) -> Slab:
+def as_slab(batch: pa.RecordBatch) -> Slab:
     return dict(zip(batch.schema.names, batch.columns, strict=True))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dbmine.errors import show
 from dbmine.functions import (
+    batch_scoring,
     choose_k,
     cluster_models,
     cluster_reports,
@@ -95,6 +96,8 @@ FUNCTIONS: tuple[Function, ...] = (
     scalars.ORDINAL_SCORE,
 )
 TABLE_FUNCTIONS = {function.name: function for function in FUNCTIONS if isinstance(function, TableFunction)}
+PLANNED = {**TABLE_FUNCTIONS, batch_scoring.COPY_ON_WORKERS.name: batch_scoring.COPY_ON_WORKERS}
+"""With the one that only the rewriter calls."""
 
 
 def signature(function: Function) -> str:

@@ -138,7 +138,7 @@ def _plan_model(method: Method, shape: Shape, arguments: Arguments) -> Plan:
         return {"model": model.to_text(), "rows_used": int(model.sizes.sum()), "k": len(model.sizes), **figures}
 
     plan, in_passes = source.modelling(shape, row), InPasses(source).modelling(shape, row)
-    return replace(plan, advice=_ADVICE) if method is _kmedoids else replace(plan, in_passes=in_passes)
+    return replace(plan, advice=_ADVICE) if method is _kmedoids else replace(plan, in_passes=in_passes, on_workers=True)
 
 
 def _declare(

@@ -9,6 +9,7 @@ import pyarrow as pa
 from dbmine.compute.workers import Workers
 from dbmine.features.positions import Positions
 from dbmine.features.schema import Column
+from dbmine.features.selection import Selection
 from dbmine.features.table import Appetite, Table
 from dbmine.functions.arguments import TABLE, Parameter
 from dbmine.passes.blocks import Blocks
@@ -56,6 +57,8 @@ class Feed:
     """A quicker one, for a stored table that is far below the memory limit. It never spills."""
     together: Sequence[Node] = ()
     """Rows that are equal in these must be on one machine."""
+    selection: Selection | None = None
+    """Its features, whose text is checked before a table in blocks is split into parts."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,8 @@ class Plan:
     """The fit for when the first feed's table is in blocks. The engine gives it one group, unless the plan scores."""
     check: Callable[[Blocks], None] | None = None
     """What `fit` checks of all groups together. For a table in blocks, it runs before that is split into parts."""
+    on_workers: bool = False
+    """Whether `in_passes` may run on a cluster, when the first feed's table is Parquet files."""
     growth: float = Appetite().growth
     advice: str = Appetite().advice
     """What to do about a table that is too large for a plan without `in_passes`."""

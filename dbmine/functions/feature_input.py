@@ -71,7 +71,10 @@ class FeatureInput:
 
     def feeds(self, more: Fields | None = None) -> dict[str, Feed]:
         fields = {**feature_fields(self.selection.columns), **group_fields(self.groups), **self._fields, **(more or {})}
-        return {self._table: Feed(fields | probe_fields(self.selection.suspects)), **self._other_feeds}
+        return {
+            self._table: Feed(fields | probe_fields(self.selection.suspects), selection=self.selection),
+            **self._other_feeds,
+        }
 
     def each(self, tables: Tables, workers: Workers, fit: Callable[[Group], Output]) -> tuple[Groups, list[Output]]:
         groups, extra = Groups(tables[self._table], self.groups, workers), self.read_extra(tables, workers)

@@ -97,7 +97,7 @@ def _plan_fit(arguments: Arguments) -> Plan:
             "explained": shares,
         }
 
-    plan = replace(source.modelling(_MODEL, row), in_passes=InPasses(source).modelling(_MODEL, row))
+    plan = replace(source.modelling(_MODEL, row), in_passes=InPasses(source).modelling(_MODEL, row), on_workers=True)
     if not arguments["components"]:
         return plan
     return replace(

@@ -54,7 +54,7 @@ def _plan(curve: Curve, shape: Shape, arguments: Arguments) -> Plan:
     def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
         groups, (scores, is_positive) = Groups(tables["tbl"], keys, workers), _read(tables["tbl"])
         if not tables["tbl"].is_part:
-            check(len(scores), np.count_nonzero(is_positive))
+            check(len(scores), int(is_positive.sum()))
 
         def points(rows: Rows) -> Mapping[str, np.ndarray]:
             own, marks = scores[rows], is_positive[rows]

@@ -10,6 +10,7 @@ from dbmine.errors import MiningError
 from dbmine.features.basket_columns import find_baskets
 from dbmine.features.keys import comparable, key_sql
 from dbmine.features.schema import Column
+from dbmine.features.selection import Selection
 from dbmine.features.table import Table
 from dbmine.functions.arguments import (
     COLUMN,
@@ -112,8 +113,9 @@ def _plan(output: Output, arguments: Arguments) -> Plan:
 
     list_type = f"{source.item.type}[]"
     columns = _itemset_columns(list_type) if output == "itemsets" else _rule_columns(list_type, output != "rules")
+    features = source.items if isinstance(source.items, Selection) else None
     by_item, tid = source.query_by_item(), [*map(comparable, source.tid)]
-    feed = Feed(*source.query(), if_small=by_item and Feed(*by_item), together=tid)
+    feed = Feed(*source.query(), if_small=by_item and Feed(*by_item), together=tid, selection=features)
     return Plan(
         feeds={"tbl": feed, **taxonomy_feed(source), **_listed_items(source.item, arguments)},
         fit=fit,
@@ -121,6 +123,7 @@ def _plan(output: Output, arguments: Arguments) -> Plan:
         keys=group_columns(source.groups),
         columns={**columns, **(result_fields("value") if source.value else {})},
         in_passes=None if output == "negative rules" else fit,
+        on_workers=output != "negative rules",
         growth=3,
         advice="give it a sample of the baskets",
     )

@@ -32,9 +32,9 @@ from dbmine.functions.arguments import (
     required,
     whole,
 )
-from dbmine.functions.declaration import Arguments
+from dbmine.functions.declaration import Arguments, Feed
 from dbmine.passes.blocks import Blocks
-from dbmine.syntax import cast
+from dbmine.syntax import Fields, cast
 
 if TYPE_CHECKING:
     from dbmine.trees.fitting import Learner
@@ -110,14 +110,17 @@ class Training:
         self.weight = schema.find_number(arguments["weight"], "weight")
         named = [self.target, *self.groups, *reserved, *filter(None, [self.weight])]
         self.selection = select_features(schema, arguments, NUMERIC + CATEGORICAL, named)
-        self.fields = {
+        self._fields = {
             **feature_fields(self.selection.columns),
             "target": key_sql(self.target),
             **group_fields(self.groups),
             **probe_fields(self.selection.suspects),
         }
         if self.weight:
-            self.fields["weight"] = cast(self.weight.sql, "DOUBLE")
+            self._fields["weight"] = cast(self.weight.sql, "DOUBLE")
+
+    def feed(self, more: Fields) -> Feed:
+        return Feed({**self._fields, **more}, selection=self.selection)
 
     @property
     def settings(self) -> "Settings":

@@ -137,7 +137,7 @@ def _plan_classify(arguments: Arguments) -> Plan:
             trees += [tree for tree, _, _ in fitted]
         return _scoring(keys, trees, lookup, tables, arguments)
 
-    feeds = {"train": Feed(training.fields | lookup.fields([column.sql for column in training.groups]))}
+    feeds = {"train": training.feed(lookup.fields([column.sql for column in training.groups]))}
     columns, scored = (
         _prediction_columns(class_type, arguments, {"reason": spelled("ending")}),
         lookup.scored_fields(schema, present),
@@ -159,9 +159,8 @@ def _plan_fit(arguments: Arguments) -> Plan:
 
     columns = model_columns(_MODEL, training.selection)
     columns["classes"] = cast(columns["classes"], f"{training.target.type}[]")
-    return _spilling(
-        Plan({"train": Feed(training.fields)}, fit, _MODEL, columns, keys=group_key(training.groups)), training
-    )
+    plan = Plan({"train": training.feed({})}, fit, _MODEL, columns, keys=group_key(training.groups))
+    return replace(_spilling(plan, training), on_workers=not training.advice)
 
 
 def stored_class_type(models: Schema) -> str:
@@ -224,9 +223,7 @@ def _plan_cross_validate(arguments: Arguments) -> Plan:
         sources[places] = np.arange(len(places))
         return Result.of_labels(positions, [each.take(pa.array(sources, mask=sources < 0)) for each in fields])
 
-    feeds = {"tbl": Feed(training.fields | draw_field(arguments["tbl"], keys))} | _positive_feed(
-        training.target.type, arguments
-    )
+    feeds = {"tbl": training.feed(draw_field(arguments["tbl"], keys))} | _positive_feed(training.target.type, arguments)
     columns = _prediction_columns(training.target.type, arguments, result_fields("fold"))
     advice = "test on held-out rows instead, with train_test_split and tree_classify(..., max_bins := 255)"
     return Plan(feeds, fit, _FOLDED, columns, extends="tbl", check=training.check, growth=4, advice=advice)

@@ -29,8 +29,7 @@ _DEALT = "dealt"
 class Block:
     """Arrays by name. One that is changed must be stored again."""
 
-    def __init__(self, number: tuple[int, ...] = (), spill: Spill | None = None, **arrays: Array) -> None:
-        self.number = number
+    def __init__(self, spill: Spill | None = None, **arrays: Array) -> None:
         self.notes: dict[str, Any] = {}
         """Small things, which stay in memory."""
         self.spill = spill
@@ -108,16 +107,17 @@ def first_found(parts: list[Any]) -> Any:
 class Blocks:
     """The blocks on this machine. Like a matrix, it has a `shape` and a length."""
 
-    machines, is_local = 1, True
+    machine, machines, is_local = 0, 1, True
 
-    def __init__(self, blocks: Sequence[Block], shape: tuple[int, ...], workers: Workers) -> None:
-        self.here, self.shape, self.workers = blocks, shape, workers
+    def __init__(self, blocks: Sequence[Block], shape: tuple[int, ...], workers: Workers, need: int = 0) -> None:
+        """`need` is about what a fit would take with all their rows in memory."""
+        self.here, self.shape, self.workers, self.need = blocks, shape, workers, need
 
     @classmethod
     def of(cls, values: "Matrix", workers: Workers, **others: Array) -> "Blocks":
         if isinstance(values, Blocks):
             return values
-        return cls([Block((), None, values=values, **others)], values.shape, workers)
+        return cls([Block(None, values=values, **others)], values.shape, workers)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -202,7 +202,7 @@ def _split(blocks: Blocks, row_bytes: int) -> None:
             continue
         arrays = {name: block.pop(name) for name in list(block._arrays)}
         for start in range(0, max(count, 1), most):
-            pieces.append(Block((*block.number, start), block.spill or spill))
+            pieces.append(Block(block.spill or spill))
             for name, values in arrays.items():
                 pieces[-1][name] = values[start : start + most]
     blocks.here = pieces

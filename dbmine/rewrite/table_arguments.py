@@ -2,7 +2,7 @@
 
 from sqlglot.tokens import TokenType as T
 
-from dbmine.functions.catalog import TABLE_FUNCTIONS
+from dbmine.functions.catalog import PLANNED
 from dbmine.rewrite.script import Argument, Call, Script
 from dbmine.syntax import identifier, literal, render
 
@@ -18,7 +18,7 @@ def rewrite_table_arguments(script: Script, call: Call) -> None:
     is_table_argument = script.kind(call.first - 1) in (T.L_PAREN, T.COMMA, T.COLON_EQ, T.FARROW) and not call.clause
     if not (is_table_argument or (call.clause == T.FROM and script.starts_table(call.first))):
         return
-    function = TABLE_FUNCTIONS[call.name]
+    function = PLANNED[call.name]
     steps: list[str] = []
     for argument, parameter in zip(call.arguments, function.parameters, strict=False):
         if (argument.name or parameter.name) not in function.tables or argument.first > argument.last:
@@ -42,7 +42,7 @@ def _is_query(script: Script, argument: Argument) -> bool:
     """A subquery, or a call of one of our table functions or of a file reader."""
     first = argument.first
     if script.closer.get(first + 1) == argument.last and script.kind(first) == T.VAR:
-        return script.word(first) in TABLE_FUNCTIONS or script.word(first).startswith("read_")
+        return script.word(first) in PLANNED or script.word(first).startswith("read_")
     if script.kind(first) != T.L_PAREN or script.closer.get(first) != argument.last:
         return False
     while script.kind(first) == T.L_PAREN:

@@ -41,7 +41,7 @@ def padded(edges: Array, max_bins: int) -> Array:
 
 
 def code_values(values: Array, edges: Array, codes: Array) -> None:
-    _code(values, edges[: max(1, edges.searchsorted(np.inf))], len(edges), codes)
+    _code(values, edges[: max(1, int(edges.searchsorted(np.inf)))], len(edges), codes)
 
 
 @kernel

@@ -65,7 +65,7 @@ class Routes(NamedTuple):
             found = np.empty(room, np.int32), np.empty(room, np.uint32), np.empty(room)
             if (count := _descend(tuple(self), codes, weights, found)) <= room:
                 return found[0][:count], found[1][:count], found[2][:count]
-            refuse_too_many(count, *codes.shape, 1 << 24)
+            refuse_too_many(count, len(codes), len(weights), 1 << 24)
             room = count
 
 

@@ -1,0 +1,54 @@
+"""Scoring Parquet files on the workers, each of which writes its own."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+from sqlglot import exp
+
+from dbmine.compute.workers import Workers
+from dbmine.distributed.cluster import Cluster
+from dbmine.distributed.files import Share, database, located
+from dbmine.engine.planner import Call, checked_arguments
+from dbmine.engine.registration import register
+from dbmine.errors import MiningError, show
+from dbmine.features.schema import Column
+from dbmine.features.table import Table
+from dbmine.functions.batch_scoring import COUNT
+from dbmine.functions.declaration import Result
+from dbmine.rewrite.copies import MODELS
+from dbmine.syntax import cast, identifier, literal, render
+
+_MOST_SHARES = 4  # For each worker, so that a quicker one takes more.
+
+
+def copy(cluster: Cluster, planned: Call, files: Share, tables: Mapping[str, Table], workers: Workers) -> Result:
+    given = checked_arguments(planned)
+    folder, machines = located(given["folder"]), len(cluster.machines(workers))
+    if tables["folder contents"].values("files") != [0]:
+        raise MiningError(f"the folder {show(given['folder'])} is not empty. Name a new one, or empty it.")
+    rows = tables["models"].column("row")
+    models = pa.concat_arrays(rows) if rows else None
+    if models is None:
+        raise MiningError("models has 0 rows. Fit one first.")
+    count = machines * min(_MOST_SHARES, max(1, len(files.files) // machines))
+    task = pa.RecordBatch.from_struct_array(models), given["models"].columns, given["query"], folder, given["options"]
+    futures = [cluster.submit_whole(_write, files._replace(place=place, count=count), *task) for place in range(count)]
+    workers.doing = lambda: f"{sum(future.done() for future in futures):,} of {count:,} files written"
+    return Result.of_rows(COUNT, [(sum(cluster.finish(futures, (), workers) or ()),)])
+
+
+def _write(
+    share: Share, models: pa.RecordBatch, columns: Sequence[Column], query: str, folder: str, options: str
+) -> int:
+    """Whole or not at all, so it can run again if its worker is lost."""
+    with database(share.time_zone) as (connection, _):
+        share.view(connection)
+        register(connection).register("__dbmine_sent", pa.table(models))
+        typed = exp.select(*(cast(each.sql, each.type).as_(identifier(each.name)) for each in columns))
+        connection.execute(f"CREATE TABLE {MODELS} AS {render(typed.from_('__dbmine_sent'))}")
+        if "://" not in folder:
+            Path(folder).mkdir(exist_ok=True)
+        target = render(literal(f"{folder}/data_{share.place}.parquet"))
+        ((count,),) = connection.execute(f"COPY ({query}\n) TO {target} ({options}, USE_TMP_FILE true)").fetchall()
+        return count

@@ -1,0 +1,3 @@
+"""The release. Workers are asked for it too."""
+
+VERSION = "0.2.0"

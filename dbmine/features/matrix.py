@@ -81,7 +81,7 @@ def _refuse_blurred(column: Column, chunks: list[pa.Array]) -> None:
     if (largest := max(-low, high)) >= 2**53 and high - low < _FEWEST_STEPS * math.ulp(largest):
         raise MiningError(
             f"the feature {show(column.name)} has numbers too long for a DOUBLE to tell apart. "
-            "Subtract its least value, or leave it out."
+            "Subtract its least value, or exclude it."
         )
 
 

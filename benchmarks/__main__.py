@@ -8,18 +8,29 @@ import sys
 from benchmarks import (
     clustering,
     clustering_methods,
+    every_function,
+    judging,
     latency,
     preparation,
     reports,
     rule_options,
     rules,
     scalars,
+    scaling,
     serving,
     trees,
 )
 from benchmarks.harness import measure, measure_here
 
-WITHOUT_PEERS = {"latency": latency.report, "reports": reports.report, "serving": serving.report}
+WITHOUT_PEERS = {
+    "latency": latency.report,
+    "reports": reports.report,
+    "serving": serving.report,
+    "large-tables": scaling.report_large,
+    "spilling": scaling.report_spilling,
+    "workers": scaling.report_workers,
+    "every-function": every_function.report,
+}
 SUITES = {
     "rules": rules.RULES,
     "rules-x10": rules.RULES_TEN_TIMES,
@@ -45,6 +56,7 @@ SUITES = {
     "cross-validation": trees.CROSS_VALIDATION,
     "pca": preparation.PCA,
     "preparation": preparation.PREPARATION,
+    "judging": judging.JUDGING,
     "scalars": scalars.SCALARS,
 }
 
@@ -103,7 +115,7 @@ def main():
     agreed = [run_suite(suite, given.only) for suite in suites if suite not in WITHOUT_PEERS]
     for suite, report in WITHOUT_PEERS.items():
         if suite in suites:
-            report()
+            report(given.only) if report is every_function.report else report()
     return 0 if all(agreed) else 1
 
 

@@ -64,7 +64,7 @@ def in_sql(query):
     return lambda connection: store(connection, query)
 
 
-def _megabytes(field_name):
+def megabytes(field_name):
     line = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(field_name))
     return int(line.split()[1]) / 1024
 
@@ -89,10 +89,10 @@ def measure_here(workload, contestant):
         ctypes.CDLL(None).malloc_trim(0)  # Memory that is free but still resident would hide what a run takes.
         pa.default_memory_pool().release_unused()
         Path("/proc/self/clear_refs").write_text("5")
-        before, start = _megabytes("VmRSS"), time.perf_counter()
+        before, start = megabytes("VmRSS"), time.perf_counter()
         run(connection)
         seconds.append(time.perf_counter() - start)
-        peak = _megabytes("VmHWM") - before if peak is None else peak
+        peak = megabytes("VmHWM") - before if peak is None else peak
         if seconds[0] > 10:
             break
     return {

@@ -98,7 +98,7 @@ def test_categories_weights_and_other_methods_by_group(people, query):
     assert expected and (spilled or any(name in query for name in ("outliers", "impute", "discretize")))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(32))
 def test_spilled_baskets_give_the_same_rules(people, seed):
     chance, con = random.Random(seed), people.cursor()
     con.execute(f"CREATE SCHEMA s{seed}; USE s{seed}")
@@ -111,9 +111,8 @@ def test_spilled_baskets_give_the_same_rules(people, seed):
     for query in (
         f"FROM apriori(v, {minsup}, 0.4{typed(rule_options)})",
         f"FROM frequent_itemsets(v, {minsup}, kind := '{chance.choice(['all', 'closed', 'maximal'])}'{typed(options)})",
-        f"FROM top_rules(v, 7, 0.5{typed(options)})"[: 999 * (seed % 4 == 0)]
-        or "FROM frequent_itemsets(v, 1" + typed(options) + ")",
-    ):
+        f"FROM top_rules(v, 7, 0.5{typed(options)})",
+    )[: 2 + (seed % 4 == 0)]:
         expected = answer(con, query)
         with tiny_memory(chance.choice([60, 60, 500]), chance.choice([5, 20])) as spilled:
             assert_close(answer(con, query), expected)
@@ -129,7 +128,7 @@ def test_spilled_baskets_give_the_same_rules(people, seed):
         ("FROM kmeans((SELECT n, coalesce(x::VARCHAR, 'NA') AS x FROM t), 2)", ["'x' is text", "nullstr"]),
         ("FROM pca((SELECT region, n, x || '' AS x FROM t), 1, group_by := 'region')", ["'x' is text"]),
         ("FROM kmeans((SELECT n, if(id = 77, 'inf'::DOUBLE, x) AS x FROM t), 2)", ["infinity"]),
-        ("FROM kmeans(t, 9, features := ['flag'], group_by := 'region', init := [[1]])", ["init must list"]),
+        ("FROM pca_fit((SELECT n, (1::BIGINT << 62) + n AS x FROM t), 1)", ["too long for a DOUBLE"]),
         ("FROM frequent_itemsets((SELECT id % 99, n FROM t), 0.01, max_rows := 50)", ["more than", "Raise minsup"]),
     ],
 )

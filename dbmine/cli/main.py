@@ -55,10 +55,8 @@ def _run(given: argparse.Namespace) -> None:
 
 def _connect(given: argparse.Namespace) -> dbmine.Connection:
     chosen = {"read_only": True} if given.read_only else {}
-    if given.scheduler is not None:
-        chosen["scheduler"] = given.scheduler
     with warnings.catch_warnings(record=True) as raised:
-        connection = dbmine.connect(given.database, **chosen)
+        connection = dbmine.connect(given.database, scheduler=given.scheduler, **chosen)
     for warning in raised:
         complain(warning.message)
     # DuckDB draws its bar on standard output, among the results and over dbmine's own progress line.

@@ -2,13 +2,16 @@
 
 import inspect
 import os
+import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,12 +19,29 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False}
 
 
+class _Cache(FunctionCache):
+    """A damaged file or a full disk costs a compilation, and not the query."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
+    compiled = numba.njit(**_OPTIONS)(function)
     try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+        compiled._cache = _Cache(function)
     except RuntimeError:  # No folder is writable: compile in each process.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, compiled)
     # numba watches the kernel's own file alone, and would go on running an old helper from another.
     compiled._cache._cache_file._source_stamp = _stamp(function.__module__)
     return cast(Function, compiled)

@@ -113,7 +113,7 @@ class RemoteBlocks(Blocks):
             for number in numbers:
                 if number not in self._shards:
                     self._shards[number] = cluster.submit(shard.Shard, self._fit, number, on=self._places[number])
-                share = pickle.dumps(self._files._replace(place=number, count=self._count))
+                share = pickle.dumps(self._files._replace(place=number, shares=self._count))
                 pieces = [cluster.submit(getitem, each, number) for each in dealt]
                 futures.append(self._submit(number, shard.load, self._call_text, share, *pieces))
             dealt = pieces = []  # So that Dask frees each as soon as it is used.
@@ -125,5 +125,5 @@ class RemoteBlocks(Blocks):
         if not self._shuffle[1] or self._count == 1:
             return []
         count = self._count * min(_MOST_DEALERS, max(1, len(self._files.files) // self._count))
-        shares = (self._files._replace(place=place, count=count) for place in range(count))
+        shares = (self._files._replace(place=place, shares=count) for place in range(count))
         return [self._cluster.submit_whole(deal, share, *self._shuffle, self._count) for share in shares]

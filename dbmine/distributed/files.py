@@ -24,7 +24,7 @@ class Share(NamedTuple):
     files: list[str]
     """All of them, since the first decides the columns' types."""
     place: int
-    count: int
+    shares: int
     can_cut: bool
     time_zone: str
 
@@ -32,14 +32,14 @@ class Share(NamedTuple):
         """Whole files, if there are enough to share evenly. Otherwise a range of each file's rows."""
         rows = sql(_FILES, all=array(map(literal, self.files)))
         assert isinstance(rows, exp.Select)
-        if not self.can_cut or len(self.files) % self.count == 0 or len(self.files) >= _FILES_PER_SHARE * self.count:
-            own = self.files[self.place :: self.count]
+        if not self.can_cut or len(self.files) % self.shares == 0 or len(self.files) >= _FILES_PER_SHARE * self.shares:
+            own = self.files[self.place :: self.shares]
             rows = rows.where(column("__dbmine_file").isin(*map(literal, own)) if own else exp.false())
         else:
             sizes = "SELECT file_name, num_rows FROM parquet_file_metadata(?)"
             parts = []
             for name, size in connection.execute(sizes, [self.files]).fetchall():
-                start, stop = (literal(size * place // self.count) for place in (self.place, self.place + 1))
+                start, stop = (literal(size * place // self.shares) for place in (self.place, self.place + 1))
                 template = "__dbmine_file = $name AND file_row_number >= $start AND file_row_number < $stop"
                 parts.append(rows.where(sql(template, name=literal(name), start=start, stop=stop)))
             rows = exp.union(*parts, distinct=False) if len(parts) > 1 else parts[0]

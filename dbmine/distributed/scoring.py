@@ -33,7 +33,7 @@ def copy(cluster: Cluster, planned: Call, files: Share, tables: Mapping[str, Tab
         raise MiningError("models has 0 rows. Fit one first.")
     count = machines * min(_MOST_SHARES, max(1, len(files.files) // machines))
     task = pa.RecordBatch.from_struct_array(models), given["models"].columns, given["query"], folder, given["options"]
-    futures = [cluster.submit_whole(_write, files._replace(place=place, count=count), *task) for place in range(count)]
+    futures = [cluster.submit_whole(_write, files._replace(place=place, shares=count), *task) for place in range(count)]
     workers.doing = lambda: f"{sum(future.done() for future in futures):,} of {count:,} files written"
     return Result.of_rows(COUNT, [(sum(cluster.finish(futures, (), workers) or ()),)])
 

@@ -77,7 +77,7 @@ def _feed(shard: Shard, rows: exp.Select, source: Share | Dealt) -> None:
             return
         shard.reader = connection
         try:
-            for batch in connection.execute(render(rows)).to_arrow_reader(_BATCH_ROWS):
+            for batch in connection.sql(render(rows)).to_arrow_reader(_BATCH_ROWS):
                 shard.workers.checkpoint()
                 shard.table.add(batch.column(0))
         finally:

@@ -34,12 +34,9 @@ _FILES = "SELECT {'file': file, 'zone': current_setting('TimeZone')} AS __dbmine
 _IS_SMALL = """(
     SELECT count(*) < coalesce(TRY(parse_formatted_bytes(current_setting('memory_limit'))), 1e12) / 512 FROM $source
 )"""
-_FEED = """(
-    SELECT count(
-        CASE WHEN dbmine_feed((SELECT handle + $slot FROM __dbmine_job), __dbmine_fields)
-        THEN error(dbmine_failure((SELECT handle FROM __dbmine_job))) END
-    ) FROM ($rows)
-)"""
+_FEEDING = """CASE WHEN dbmine_feed((SELECT handle + $slot FROM __dbmine_job), $fields)
+THEN error(dbmine_failure((SELECT handle FROM __dbmine_job))) ELSE $then END"""
+_FED = "(SELECT count($feeding) FROM ($rows))"
 
 # The fit runs on its own thread while DuckDB waits in short turns, so an interrupt is noticed between two.
 _WAIT = """
@@ -97,7 +94,7 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
     """With `files`, a pattern, workers read the first feed's table, and only its files' names are fed."""
     steps = [step("__dbmine_job", sql(_JOB, call=literal(call_text)), materialized=True)]
     feeds, sources = dict(plan.feeds), {table: source.name for table, source in described.items()}
-    hidden = described[plan.extends].hidden if plan.extends else ()
+    hidden, fed_early = described[plan.extends].hidden if plan.extends else (), None
     if plan.extends and plan.merged:
         merged = selecting(feeds[plan.extends], sources[plan.extends])
         kept: Node = merged.select(
@@ -112,14 +109,23 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
         sources[plan.extends], hidden = "__dbmine_kept", ("__dbmine_fields", "__dbmine_row")
     elif plan.extends and sources[plan.extends] in map(sources.get, feeds):
         twice = described[plan.extends]
-        if not twice.is_stored:
-            kept = sql(_NUMBERED if plan.scored is None else "SELECT * FROM $source", source=identifier(twice.name))
-            steps.append(step("__dbmine_kept", kept, materialized=True))
-            sources = {table: "__dbmine_kept" if name == twice.name else name for table, name in sources.items()}
         if plan.scored is None:
             feeds[plan.extends] = Feed({**feeds[plan.extends].fields, ROW: column("__dbmine_row")})
+        if not twice.is_stored:
+            kept = sql(_NUMBERED if plan.scored is None else "SELECT * FROM $source", source=identifier(twice.name))
+            if plan.scored is None:  # Fed as it is copied, so that a table which is too large is refused early.
+                slot, fed_early = list(feeds).index(plan.extends), plan.extends
+                feeding = sql(
+                    _FEEDING, slot=literal(slot), fields=struct(feeds[plan.extends].fields), then=column("__dbmine_row")
+                )
+                kept = sql("SELECT * REPLACE ($feeding AS __dbmine_row) FROM ($kept)", kept=kept, feeding=feeding)
+            steps.append(step("__dbmine_kept", kept, materialized=True))
+            sources = {table: "__dbmine_kept" if name == twice.name else name for table, name in sources.items()}
     fed = []
     for slot, (table, feed) in enumerate(feeds.items()):
+        if table == fed_early:
+            fed.append(sql("(SELECT max(__dbmine_row) FROM __dbmine_kept)"))
+            continue
         selections = [selecting(feed, sources.get(table))]
         if files and not slot:
             steps.append(step(ON_WORKERS, sql(_FILES, pattern=literal(files)), materialized=True))
@@ -130,7 +136,8 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
                 selecting(feed.if_small, sources[table]).where(is_small),
                 selections[0].where(is_small.not_()),
             ]
-        fed += [sql(_FEED, slot=literal(slot), rows=rows) for rows in selections]
+        feeding = sql(_FEEDING, slot=literal(slot), fields=column("__dbmine_fields"), then=exp.null())
+        fed += [sql(_FED, rows=rows, feeding=feeding) for rows in selections]
     steps.append(step("__dbmine_wait", sql(_WAIT, fed=array(fed))))
     steps.append(step("__dbmine_fitted", sql(_FITTED), materialized=True))
 

@@ -22,13 +22,17 @@ _KINDS: dict[Kind, str] = {
     "null": 'null "null"',
 }
 _KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
+_DEEPEST = 20  # No plan looks so far into a type, and Python's stack is shorter than DuckDB's.
 _parsing = threading.Lock()
 
 
 @cache
 def _parser() -> duckdb.DuckDBPyConnection:
-    """A connection of our own: the user's is busy binding the query that asks."""
-    return duckdb.connect(config={"threads": 1})
+    """A connection of our own: the user's is busy binding the query that asks.
+
+    It has no threads, since a forked process would abort on its way out, waiting for them.
+    """
+    return duckdb.connect(config={"threads": 1, "async_threads": 0})
 
 
 @lru_cache(maxsize=64)
@@ -37,8 +41,10 @@ def columns_of(row_type: str) -> tuple[Column, ...]:
         return _column("", _parser().sqltype(row_type)).children
 
 
-def _column(name: str, sql_type: DuckDBPyType) -> Column:
+def _column(name: str, sql_type: DuckDBPyType, depth: int = 0) -> Column:
     text = str(sql_type)
+    if depth > _DEEPEST:
+        return Column(name, text, "other")
     kind: Kind = "time" if sql_type.id.startswith("time") else _KIND_OF.get(sql_type.id, "other")
     parts: list[Any] = sql_type.children if kind in ("enum", "list", "struct", "map") else []
     if kind == "text" and text != "VARCHAR":
@@ -48,4 +54,4 @@ def _column(name: str, sql_type: DuckDBPyType) -> Column:
     if kind == "enum":
         return Column(name, text, kind, labels=tuple(parts[0][1]))
     children = parts[:1] if kind == "list" else parts
-    return Column(name, text, kind, children=tuple(_column(*child) for child in children))
+    return Column(name, text, kind, children=tuple(_column(own, child, depth + 1) for own, child in children))

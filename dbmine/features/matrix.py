@@ -72,7 +72,7 @@ def check_text(table: Table, selection: Selection) -> None:
             table.pop(suspect.field)
 
 
-def _refuse_blurred(column: Column, chunks: list[pa.Array]) -> None:
+def refuse_blurred(column: Column, chunks: list[pa.Array]) -> None:
     """Long numbers that lie close together, whose differences would be mostly the DOUBLE's rounding."""
     if column.kind not in NUMERIC or column.type in ("FLOAT", "DOUBLE") or not chunks or not len(chunks[0]):
         return
@@ -95,7 +95,7 @@ def read_training_matrix(
     check_text(table, selection)
     columns, features = selection.columns, selection.features
     for column in columns:
-        _refuse_blurred(column, table.column(feature_field(column)))
+        refuse_blurred(column, table.column(feature_field(column)))
     matrix = np.empty((table.rows, len(columns)), order=order)
     starts = [0, *accumulate(map(len, table.column(feature_field(columns[0]))))]
     completed = list(features)

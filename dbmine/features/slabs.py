@@ -12,11 +12,11 @@ from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
 from dbmine.features.groups import Groups
 from dbmine.features.keys import MISSING
-from dbmine.features.matrix import ColumnReader, feature_field, read_batch
+from dbmine.features.matrix import ColumnReader, feature_field, read_batch, refuse_blurred
 from dbmine.features.schema import Column
-from dbmine.features.selection import Feature, Selection
+from dbmine.features.selection import NUMERIC, Feature, Selection
 from dbmine.features.table import SLAB, Table
-from dbmine.passes.blocks import VALUES, Block, Blocks, added, first_found
+from dbmine.passes.blocks import VALUES, Block, Blocks, added, first_found, joined
 
 Array = np.ndarray
 
@@ -78,6 +78,9 @@ def read_matrix(
     blocks: Blocks, selection: Selection, keys: Mapping[str, pa.Array], plain: Sequence[str]
 ) -> list[Feature]:
     """Replace each block's slab by its values, the codes of some `keys` and some `plain` fields. Gives the features."""
+    if long := [each for each in selection.columns if each.kind in NUMERIC and each.type not in ("FLOAT", "DOUBLE")]:
+        for column, ends in zip(long, blocks.fold(joined, _extremes, list(map(feature_field, long))), strict=True):
+            refuse_blurred(column, [pa.array(ends, pa.decimal128(38) if column.kind == "integer" else pa.float64())])
     features = [
         replace(feature, categories=tuple(vocabulary(blocks, feature_field(column)).to_pylist()))
         if column.kind == "text" and feature.type == "category"
@@ -87,6 +90,11 @@ def read_matrix(
     blocks.update(added, _read, list(map(ColumnReader, selection.columns, features)), keys, plain)
     blocks.shape = len(blocks), len(features)
     return features
+
+
+def _extremes(block: Block, _: Workers, fields: list[str]) -> tuple[list, ...]:
+    slab = block[SLAB]
+    return tuple(list(pc.min_max(slab[field]).as_py().values()) for field in fields)
 
 
 def _read(

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError
 from dbmine.features import conditions
 from dbmine.features.groups import Rows
 from dbmine.features.keys import factorize, key_sql, key_text, used_codes
@@ -45,6 +46,7 @@ FIGURES = ("sse", "r_squared", "pseudo_f", "ccc", "silhouette", "davies_bouldin"
 SILHOUETTE_ROWS = Parameter(
     "silhouette_rows", whole(10), "With more rows, the silhouette is estimated from about this many.", 10_000
 )
+_MOST_DESCRIBED = 10_000  # Each takes passes over all the rows.
 _LABEL_FIELDS = ("cluster", "cluster_a", "cluster_b")
 _NOISE = Parameter(
     "noise",
@@ -173,6 +175,11 @@ def _rules(source: FeatureInput, arguments: Arguments, group: Group) -> Iterator
     from dbmine.clustering.describing import bin_categories, bin_numbers, describe
 
     (values, labels, names), columns = _labelled(group), source.selection.columns
+    if len(names) > _MOST_DESCRIBED:
+        raise MiningError(
+            f"there are {len(names):,} clusters, and the limit is {_MOST_DESCRIBED:,}. "
+            "Filter to the clusters that matter."
+        )
 
     def binned(place: int) -> Any:
         feature, own = group.features[place], np.ascontiguousarray(values[:, place])

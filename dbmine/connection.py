@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
 from types import TracebackType
@@ -17,20 +18,25 @@ _CALL = compile("__dbmine_call()", "<dbmine>", "eval")
 
 def connect(*arguments: Any, scheduler: str | None = None, **options: Any) -> "Connection":
     """Takes what `duckdb.connect` takes. With a Dask `scheduler`, its workers fit and score Parquet files."""
-    if scheduler is not None:
-        if not find_spec("distributed"):
-            raise ImportError("a scheduler needs Dask. Install it with: pip install 'dbmine[dask]'")
-        from dbmine.distributed.calls import attach
+    if scheduler is None:
+        return Connection(registration.register(duckdb.connect(*arguments, **options)))
+    if not find_spec("distributed"):
+        raise ImportError("a scheduler needs Dask. Install dbmine with its extra `dask`.")
+    from dbmine.distributed.calls import attach, detach
 
+    with ExitStack() as cleanup:
         attach(scheduler)
-    return Connection(registration.register(duckdb.connect(*arguments, **options)), scheduler)
+        cleanup.callback(detach, scheduler)
+        connection = Connection(registration.register(duckdb.connect(*arguments, **options)), scheduler)
+        connection._cleanup = cleanup.pop_all()
+    return connection
 
 
 class Connection:
     """Has every method of a DuckDB connection. `raw` is the connection itself, for libraries that check the type."""
 
     def __init__(self, raw: duckdb.DuckDBPyConnection, scheduler: str | None = None) -> None:
-        self.raw, self._scheduler = raw, scheduler
+        self.raw, self._scheduler, self._cleanup = raw, scheduler, ExitStack()
         if scheduler is not None:
             raw.execute(f"SET VARIABLE {clusters.VARIABLE} = ?", [scheduler])
 
@@ -60,6 +66,7 @@ class Connection:
     def close(self) -> None:
         self.raw.close()
         registration.release(self.raw)
+        self._cleanup.close()
 
     def __enter__(self) -> Self:
         return self

@@ -252,7 +252,7 @@ def test_the_scheduler_is_passed_on_and_its_failure_is_reported(run, monkeypatch
     monkeypatch.setattr(dbmine, "connect", connect)
     done = run("-c", "SELECT 1", "--scheduler", "here")
     assert (done.returncode, done.stderr) == (1, "dbmine: (':memory:',) {'scheduler': 'here'}\n")
-    assert run("-c", "SELECT 1").stderr == "dbmine: (':memory:',) {}\n"
+    assert run("-c", "SELECT 1").stderr == "dbmine: (':memory:',) {'scheduler': None}\n"
 
 
 def test_version(run):

@@ -1,5 +1,6 @@
 """Fits on a real scheduler and two worker processes, on loopback."""
 
+import os
 import random
 import socket
 import threading
@@ -15,7 +16,7 @@ from tests.helpers import refused, value
 from tests.random_baskets import random_case, typed
 
 distributed = pytest.importorskip("distributed", reason="install dbmine[dask]")
-pytestmark = pytest.mark.xdist_group("dask")
+dask = pytest.importorskip("dask")
 FEATURES = "features := ['x', 'n', 'far']"
 TREE = "'y', features := ['x', 'n', 'far', 'kind', 'flag'], max_bins := 32"
 
@@ -24,6 +25,7 @@ TREE = "'y', features := ['x', 'n', 'far', 'kind', 'flag'], max_bins := 32"
 def cluster(tmp_path_factory):
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path_factory.mktemp("dask"))}
     with (
+        dask.config.set({"distributed.comm.timeouts.connect": "3s"}),  # How long a killed worker is tried.
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="3GB", **options) as local,
         distributed.Client(local, set_as_default=False) as client,
     ):
@@ -186,8 +188,6 @@ def until(condition):
     ],
 )
 def test_killing_a_worker_in_a_fit_changes_nothing(both, cluster, query, changes):
-    import os
-
     until(lambda: len(cluster.nthreads()) == 2 and not any(shards_on(cluster).values()))
     processes, killed = cluster.run(os.getpid), []
 

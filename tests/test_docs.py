@@ -46,10 +46,8 @@ def test_the_function_that_the_manual_adds_works():
     (declaration,) = blocks(ROOT / "docs" / "architecture.md", "python")
     listing = """
 import dbmine
-from dbmine.engine import macros
 from dbmine.functions import catalog
-catalog.TABLE_FUNCTIONS["spread"] = SPREAD
-macros.FUNCTIONS += (SPREAD,)
+catalog.PLANNED["spread"] = SPREAD
 print(dbmine.connect().execute("WITH t AS (FROM range(3, 10)) FROM spread(t, 'range')").fetchall())
 """
     assert run_python(declaration + listing) == "[(6.0,)]"

@@ -25,7 +25,7 @@ def con():
 def fits(monkeypatch):
     """The functions that were fitted."""
     started, fit = [], jobs.Job._fit
-    monkeypatch.setattr(jobs.Job, "_fit", lambda job, plan: (started.append(job.function), fit(job, plan)))
+    monkeypatch.setattr(jobs.Job, "_fit", lambda job: (started.append(job.function), fit(job)))
     return started
 
 

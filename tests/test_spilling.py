@@ -41,8 +41,8 @@ def people(tmp_path_factory):
         f"kmeans_fit(t, 3, {FEATURES}, split_sse := 900, min_size := 10",
         f"gmm(t, 2, {FEATURES}, max_iter := 5",
         f"gmm_fit(t, 3, {FEATURES}, covariance := 'diag', max_iter := 5",
-        f"pca(t, 2, {FEATURES}",
-        f"pca_fit(t, variance := 0.9, {FEATURES}, scale := 'minmax'",
+        f"pca(t, 2, {FEATURES}, scale := 'robust'",
+        f"pca_fit(t, variance := 0.9, {FEATURES}, missing := 'impute'",
         "cluster_profile(t, 'y', features := ['x', 'far', 'flag']",
         "cluster_contrast(t, 'y', features := ['x', 'n', 'flag']",
         f"cluster_variance(t, 'y', {FEATURES}, noise := 'maybe'",
@@ -96,6 +96,20 @@ def test_categories_weights_and_other_methods_by_group(people, query):
     with tiny_memory(40_000, 300) as spilled:
         assert_close(answer(people, query), expected)
     assert expected and (spilled or any(name in query for name in ("outliers", "impute", "discretize")))
+
+
+@pytest.mark.parametrize("scale", ["zscore", "minmax", "none"])
+@pytest.mark.parametrize("call", ["pca(one, 2", "pca_fit(one, variance := 0.8", "correlations(one"])
+def test_sums_taken_while_feeding_equal_those_of_a_matrix(people, call, scale):
+    people.execute(
+        "CREATE OR REPLACE VIEW one AS SELECT 1 AS all_id, id, x, n, far, nullif(times, 3) + n AS m, 7 AS flat FROM t"
+    )
+    options = f", scale := '{scale}', weights := {{'n': 3}}, missing := 'skip'" * call.startswith("pca")
+    columns = "COLUMNS(LAMBDA name: name NOT IN ('all_id', 'group_key'))"
+    expected = answer(people, f"SELECT {columns} FROM {call}{options}, group_by := 'all_id')")
+    with tiny_memory(2000, 170) as spilled:
+        assert_close(answer(people, f"SELECT {columns} FROM {call}{options})"), expected)
+    assert expected and not spilled
 
 
 @pytest.mark.parametrize("seed", range(32))
@@ -207,7 +221,7 @@ con = dbmine.connect(config={{"memory_limit": "48MiB", "temp_directory": "{tmp_p
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 21, 1 << 21))
 try:
-    con.execute("FROM pca_fit(t, 2)")
+    con.execute("FROM kmeans_fit(t, 2)")
 except duckdb.Error as error:
     print(error)
 print(con.execute("SELECT 42").fetchall())
@@ -217,7 +231,7 @@ print(con.execute("SELECT 42").fetchall())
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
 def test_spill_files_have_no_name_and_go_with_the_call_or_the_process(cramped, tmp_path):
-    cramped.execute("FROM pca_fit(t, 2)").fetchall()
+    cramped.execute("FROM kmeans_fit(t, 2, max_iter := 1)").fetchall()
     assert not spill_files(os.getpid(), tmp_path)
     script = f"""import dbmine
 con = dbmine.connect(config={{"memory_limit": "48MiB", "temp_directory": "{tmp_path}"}})

@@ -1,5 +1,7 @@
 """Running a call whose table is Parquet files on a cluster."""
 
+import threading
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -23,13 +25,25 @@ from dbmine.passes.blocks import Blocks
 from dbmine.passes.shelf import Shelf
 
 _connected: dict[str, Cluster] = {}
+_users = Counter[str]()
+_attaching = threading.Lock()
 
 
 def attach(address: str) -> None:
     """Connections to one scheduler share a client."""
-    if address not in _connected or not _connected[address].is_connected:
-        _connected[address] = Cluster(address)
-    clusters.by_address[address] = partial(_run, _connected[address])
+    with _attaching:
+        if address not in _connected or not _connected[address].is_connected:
+            _connected[address] = Cluster(address)
+        clusters.by_address[address] = partial(_run, _connected[address])
+        _users[address] += 1
+
+
+def detach(address: str) -> None:
+    with _attaching:
+        _users[address] -= 1
+        if not _users[address]:
+            del clusters.by_address[address]
+            _connected.pop(address).client.close()
 
 
 def _run(cluster: Cluster, planned: Call, tables: Mapping[str, Table], workers: Workers) -> Result:

@@ -4,7 +4,7 @@ import pickle
 import pkgutil
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -43,22 +43,29 @@ class Cluster:
 
     def machines(self, workers: Workers) -> list[str]:
         """The workers' addresses. It waits a little for the first one."""
-        deadline = time.monotonic() + _WORKER_WAIT_SECONDS
-        while not (found := self._present()):
-            if time.monotonic() > deadline:
+
+        def version() -> str | None:  # It is local, so it is sent whole, to a worker that may have no dbmine.
+            try:
+                return pkgutil.resolve_name("dbmine.version:VERSION")
+            except ImportError:
+                return None
+
+        deadline, versions = time.monotonic() + _WORKER_WAIT_SECONDS, None
+        while not versions:
+            if found := sorted(self._present()):
+                versions = self.finish([self.submit(version, on=machine) for machine in found], found, workers)
+            elif time.monotonic() > deadline:
                 raise MiningError(f"the scheduler at {self.address} has no workers. Start some with `dask worker`.")
-            time.sleep(_TURN_SECONDS)
-            workers.checkpoint()
-        # A function of the standard library, since a worker may have no dbmine to run one of ours.
-        versions: Mapping[str, Any] = self.client.run(pkgutil.resolve_name, "dbmine.version:VERSION", on_error="return")
-        for machine, version in versions.items():
-            if isinstance(version, ImportError | AttributeError | str) and version != VERSION:
-                has = f"dbmine {version}" if isinstance(version, str) else "no dbmine, or an old one"
+            else:
+                time.sleep(_TURN_SECONDS)
+                workers.checkpoint()
+        for machine, own in zip(found, versions, strict=True):
+            if own != VERSION:
                 raise MiningError(
-                    f"the worker at {machine} has {has}, and this process has {VERSION}. "
-                    "Install the same version on every machine."
+                    f"the worker at {machine} has {f'dbmine {own}' if own else 'no dbmine, or an older one'}, and "
+                    f"this process has {VERSION}. Install the same version on every machine."
                 )
-        return sorted(found)
+        return found
 
     def submit(self, task: Callable[..., Any], *given: Any, on: str | None = None) -> Future:
         """Dask looks inside lists and tuples for more tasks, so only futures, numbers, text and bytes may be given."""
@@ -69,8 +76,13 @@ class Cluster:
         return self.submit(_call, pickle.dumps((task, given), protocol=5))
 
     def tell_all(self, function: Callable[..., Any], *given: Any) -> None:
-        with suppress(OSError, ClosedClientError):
-            self.client.run(function, *given, on_error="ignore")
+        """At once, beside their tasks. It doesn't wait, since reaching a lost worker takes long."""
+
+        def tell() -> None:
+            with suppress(OSError, ClosedClientError):
+                self.client.run(function, *given, on_error="ignore")
+
+        threading.Thread(target=tell, name="dbmine-tell", daemon=True).start()
 
     def finish(self, futures: Sequence[Future], needed: Collection[str], workers: Workers) -> list[Any] | None:
         """The results, or None if one of the `needed` workers has gone. Its tasks would wait for it for ever."""

@@ -26,7 +26,7 @@ class Fitting:
         plan = self._plan
         self.groups = groups_of(planned) if plan.scored is None and not plan.merged else []
         """Those by which a table in blocks is split."""
-        self.appetite = Appetite(plan.growth, bool(plan.in_passes or self.groups), plan.advice)
+        self.appetite = Appetite(plan.growth, bool(plan.in_passes or self.groups), plan.advice, plan.digest)
         first = Appetite() if planned.scheduler else self.appetite
         self.tables = [Table(workers, Appetite() if slot else first) for slot in range(len(plan.feeds))]
 

@@ -104,7 +104,7 @@ def fit_space(
     if missing != "impute" and found.known.min() < len(values):
         if isinstance(values, Blocks):
             rows, kept = len(values), values.update(added, _keep_complete)
-            _check_loss(rows - kept, rows, rows - found.known, features, missing)
+            check_loss(rows - kept, rows, rows - found.known, features, missing)
             values.shape = kept, len(features)
         else:
             used = complete_rows(values, features, missing)
@@ -130,8 +130,7 @@ def fit_space(
         encoding.append(Encoded(feature, low, factor, mean if missing == "impute" else None, lacking))
         slots += encoding[-1].slots(place, codes)
         extents += [span * factor] * (len(slots) - len(extents))
-    if not 1e-140 < (max(extents, default=0) or 1) < 1e140:
-        raise MiningError("the features' range can't be squared in a DOUBLE. Use scale := 'zscore', or other weights.")
+    _check_extents(extents)
 
     if blocks.whole:
         workers.memory.require(8 * len(values) * len(slots), "merge rare categories, since each takes an axis")
@@ -140,6 +139,36 @@ def fit_space(
     blocks.update(added, _encode_block, np.array(slots, np.float64).reshape(-1, 5), not nominal.any())
     blocks.shape = len(values), len(slots)
     return Space(blocks if blocks is values else blocks.here[0][VALUES], np.array(extents), used, encoding)
+
+
+def plain_encoding(
+    features: Sequence[Feature], low: Array, span: Array, deviations: Array, scale: str, weights: Mapping[int, float]
+) -> list[Encoded]:
+    """What `fit_space` gives for complete numbers with these statistics, under any scale but 'robust'."""
+    factors = _inverses(_plain_spreads(features, span, deviations, scale))
+    factors *= np.sqrt([weights.get(place, 1) for place in range(len(features))])
+    _check_extents((span * factors).tolist())
+    return [Encoded(*each, None, False) for each in zip(features, low.tolist(), factors.tolist(), strict=True)]
+
+
+def check_spans(span: Array, features: Sequence[Feature]) -> None:
+    if span.max() == np.inf:
+        raise MiningError(f"the range of {show(features[int(span.argmax())].name)} is too wide for a DOUBLE.")
+
+
+def _check_extents(extents: list[float]) -> None:
+    if not 1e-140 < (max(extents, default=0) or 1) < 1e140:
+        raise MiningError("the features' range can't be squared in a DOUBLE. Use scale := 'zscore', or other weights.")
+
+
+def _plain_spreads(features: Sequence[Feature], span: Array, deviations: Array, scale: str) -> Array:
+    if scale == "none":
+        return np.array([len(each.categories) - 1.0 if each.type == "ordinal" else 1.0 for each in features])
+    return deviations if scale == "zscore" else span
+
+
+def _inverses(spreads: Array) -> Array:
+    return (spreads > 1e-300) / np.maximum(spreads, 1e-300)
 
 
 def _encode_block(block: Block, workers: Workers, slots: Array, same_shape: bool) -> None:
@@ -175,11 +204,11 @@ def complete_rows(values: Array, features: Sequence[Feature], missing: str | Non
     is_missing, rows = np.isnan(values), len(values)
     used = np.flatnonzero(~is_missing.any(axis=1))
     if len(used) < rows:
-        _check_loss(rows - len(used), rows, is_missing.sum(axis=0), features, missing)
+        check_loss(rows - len(used), rows, is_missing.sum(axis=0), features, missing)
     return used
 
 
-def _check_loss(lost: int, rows: int, lacking: Array, features: Sequence[Feature], missing: str | None) -> None:
+def check_loss(lost: int, rows: int, lacking: Array, features: Sequence[Feature], missing: str | None) -> None:
     if lost and (missing == "error" or (missing is None and lost > max(rows / 10, 20))):
         columns = ", ".join(
             f"{show(features[place].name)} ({lacking[place]:,})" for place in np.flatnonzero(lacking).tolist()
@@ -210,21 +239,17 @@ def _factors(
     workers: Workers,
 ) -> tuple[Array, Array]:
     """Each feature's factor, and its mean above its minimum if that was needed."""
-    widest = int(found.span.argmax())
-    if found.span[widest] == np.inf:
-        raise MiningError(f"the range of {show(features[widest].name)} is too wide for a DOUBLE.")
+    check_spans(found.span, features)
     means = deviations = np.zeros(len(features))
     if wants_means or nominal.any() or scale in ("zscore", "robust"):
         means = statistics.means_above_low(values, found, workers)
         deviations = statistics.deviations(values, found, means, workers)
-    if scale == "none":
-        spreads = np.array([len(each.categories) - 1.0 if each.type == "ordinal" else 1.0 for each in features])
-    elif scale == "robust":
+    if scale == "robust":
         lower, upper = statistics.quantiles_above_low(values, found, [0.25, 0.75], workers).T
         spreads = np.where(upper > lower, upper - lower, deviations)  # They meet where most values are equal.
     else:
-        spreads = deviations if scale == "zscore" else found.span
-    factors = (spreads > 1e-300) / np.maximum(spreads, 1e-300)
+        spreads = _plain_spreads(features, found.span, deviations, scale)
+    factors = _inverses(spreads)
     if nominal.any():
         # Two rows differ by twice the variance on a number, squared, and by twice factor² on a mismatch.
         scaled = (deviations * factors)[~nominal & (deviations > 0)]

@@ -19,6 +19,7 @@ from dbmine.features.table import SLAB, Table
 from dbmine.passes.blocks import VALUES, Block, Blocks, added, first_found, joined
 
 Array = np.ndarray
+_SHORT_TYPES = ("FLOAT", "DOUBLE", "TINYINT", "SMALLINT", "INTEGER")
 
 
 def first_row(blocks: Blocks) -> Table:
@@ -78,9 +79,8 @@ def read_matrix(
     blocks: Blocks, selection: Selection, keys: Mapping[str, pa.Array], plain: Sequence[str]
 ) -> list[Feature]:
     """Replace each block's slab by its values, the codes of some `keys` and some `plain` fields. Gives the features."""
-    if long := [each for each in selection.columns if each.kind in NUMERIC and each.type not in ("FLOAT", "DOUBLE")]:
-        for column, ends in zip(long, blocks.fold(joined, _extremes, list(map(feature_field, long))), strict=True):
-            refuse_blurred(column, [pa.array(ends, pa.decimal128(38) if column.kind == "integer" else pa.float64())])
+    if _long_columns(selection):
+        refuse_long(blocks.fold(joined, _extremes, selection), selection)
     features = [
         replace(feature, categories=tuple(vocabulary(blocks, feature_field(column)).to_pylist()))
         if column.kind == "text" and feature.type == "category"
@@ -92,9 +92,22 @@ def read_matrix(
     return features
 
 
-def _extremes(block: Block, _: Workers, fields: list[str]) -> tuple[list, ...]:
-    slab = block[SLAB]
-    return tuple(list(pc.min_max(slab[field]).as_py().values()) for field in fields)
+def _long_columns(selection: Selection) -> list[Column]:
+    return [each for each in selection.columns if each.kind in NUMERIC and each.type not in _SHORT_TYPES]
+
+
+def _extremes(block: Block, _: Workers, selection: Selection) -> tuple[list, ...]:
+    return long_extremes(block[SLAB], selection)
+
+
+def long_extremes(slab: pa.RecordBatch, selection: Selection) -> tuple[list, ...]:
+    """Of the features whose type has more digits than a DOUBLE."""
+    return tuple(list(pc.min_max(slab[feature_field(each)]).as_py().values()) for each in _long_columns(selection))
+
+
+def refuse_long(extremes: tuple[list, ...], selection: Selection) -> None:
+    for column, ends in zip(_long_columns(selection), extremes, strict=True):
+        refuse_blurred(column, [pa.array(ends, pa.decimal128(38) if column.kind == "integer" else pa.float64())])
 
 
 def _read(

@@ -3,7 +3,7 @@
 import mmap
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ _TEXT_TYPES = {
 }
 
 Slab = dict[str, pa.Array]
+Digest = Callable[[pa.RecordBatch], pa.RecordBatch]
+"""Sums up each slab as it is fed, on DuckDB's threads, and gives what must still be kept of it."""
 
 
 class Appetite(NamedTuple):
@@ -39,6 +41,7 @@ class Appetite(NamedTuple):
     spills: bool = False
     advice: str = "give it fewer rows or columns"
     """For when it can't spill."""
+    digest: Callable[[], Digest] | None = None
 
 
 class Table:
@@ -54,6 +57,7 @@ class Table:
         self.is_part = False
         """Whether it holds only some of the rows that were fed, which were then checked as a whole."""
         self._workers, self.appetite = workers, appetite
+        self.digest = appetite.digest and appetite.digest()
         self._spilled: list[KeptBatch] | None = None
         self._refused_at: float | None = None
         self._block_bytes = workers.memory.block_bytes(workers.threads) if workers else _SLAB_BYTES
@@ -73,7 +77,7 @@ class Table:
 
     @classmethod
     def of_blocks(cls, blocks: Blocks, appetite: Appetite) -> "Table":
-        table = cls(None, appetite)
+        table = cls(None, appetite._replace(digest=None))
         table.blocks, table.rows = blocks, len(blocks)
         return table
 
@@ -119,6 +123,8 @@ class Table:
         joined = pa.concat_arrays(batches) if len(batches) > 1 else batches[0]
         del batches
         slab = pa.record_batch({name: _packed(joined.field(name)) for name in joined.type.names})
+        if self.digest and not (slab := self.digest(slab)).num_columns:
+            return
         self._account(int(self.appetite.growth * size_in_fit(slab)), BY_ITEM not in slab.schema.names)
         if self._spilled is None and self._refused_at is None:
             is_large = self.rows > len(joined) and slab.num_columns > _WIDE

@@ -123,14 +123,14 @@ class MetricInput(FeatureInput):
         for column in (columns[place] for place in self._flags):
             if column.kind not in ("boolean", *NUMERIC):
                 raise MiningError(f"the flag {show(column.name)} is {column.type}. Make it BOOLEAN, as in x = 'yes'.")
-        self._weights = self.selection.per_feature(arguments["weights"], "weights")
+        self.weights = self.selection.per_feature(arguments["weights"], "weights")
         self.arguments = arguments
 
     def space(self, group: Group) -> "Space | None":
         """Euclidean, from 0 up. None if no row can be used."""
         from dbmine.features.encoding import fit_space
 
-        given = self.arguments["scale"], self._weights, self.arguments["missing"]
+        given = self.arguments["scale"], self.weights, self.arguments["missing"]
         space = fit_space(group.values, group.features, *given, group.workers)
         return space if group.check_used(len(space.points)) else None
 
@@ -139,7 +139,7 @@ class MetricInput(FeatureInput):
 
         given = self.arguments
         power = given.get("q") or (1.0 if self.metric == "manhattan" else 2.0)
-        options = SpaceOptions(self.metric, power, given["scale"], self._weights, self._flags, given["missing"])
+        options = SpaceOptions(self.metric, power, given["scale"], self.weights, self._flags, given["missing"])
         space = fit_metric_space(group.values, group.features, options, group.workers)
         return space if group.check_used(len(space.points)) else None
 

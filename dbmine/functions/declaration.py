@@ -10,7 +10,7 @@ from dbmine.compute.workers import Workers
 from dbmine.features.positions import Positions
 from dbmine.features.schema import Column
 from dbmine.features.selection import Selection
-from dbmine.features.table import Appetite, Table
+from dbmine.features.table import Appetite, Digest, Table
 from dbmine.functions.arguments import TABLE, Parameter
 from dbmine.passes.blocks import Blocks
 from dbmine.passes.shelf import Shelf
@@ -113,6 +113,8 @@ class Plan:
     """The fit for when the first feed's table is in blocks. The engine gives it one group, unless the plan scores."""
     check: Callable[[Blocks], None] | None = None
     """What `fit` checks of all groups together. For a table in blocks, it runs before that is split into parts."""
+    digest: Callable[[], Digest] | None = None
+    """For the first feed's table."""
     on_workers: bool = False
     """Whether `in_passes` may run on a cluster, when the first feed's table is Parquet files."""
     growth: float = Appetite().growth

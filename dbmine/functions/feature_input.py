@@ -22,6 +22,8 @@ from dbmine.syntax import Fields
 Array = np.ndarray
 Output = TypeVar("Output")
 Tables = Mapping[str, Table]
+NO_ROWS = "the table has no rows to fit."
+NO_COMPLETE_ROW = "every row has a missing value. Use missing := 'impute', or other features."
 
 
 class Group(NamedTuple):
@@ -37,7 +39,7 @@ class Group(NamedTuple):
     def check_used(self, count: int) -> bool:
         """Whether there is anything to fit."""
         if len(self.values) and not count and self.is_whole_table:
-            raise MiningError("every row has a missing value. Use missing := 'impute', or other features.")
+            raise MiningError(NO_COMPLETE_ROW)
         return count > 0
 
 
@@ -106,7 +108,7 @@ class FeatureInput:
 
         def row(group: Group) -> dict[str, Any]:
             if not len(group.values):
-                raise MiningError("the table has no rows to fit.")
+                raise MiningError(NO_ROWS)
             fields = model(group) or {"rows_used": 0, "k": 0}
             return {**fields, "rows_skipped": len(group.values) - fields["rows_used"]}
 

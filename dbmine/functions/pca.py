@@ -1,19 +1,28 @@
 """`pca`, `pca_fit`, `pca_transform` and `pca_loadings`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pyarrow as pa
+
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
+from dbmine.features.groups import Groups
+from dbmine.features.matrix import feature_fields
+from dbmine.features.schema import Schema
+from dbmine.features.table import Table
 from dbmine.functions.arguments import GROUP_BY, PREFIX, TABLE, Parameter, number, required, whole
 from dbmine.functions.cluster_options import MetricInput, space_options
 from dbmine.functions.declaration import Arguments, Plan, Result, Shape, TableFunction, in_code, result_field
-from dbmine.functions.feature_input import Group, Labelled, Tables
+from dbmine.functions.feature_input import NO_COMPLETE_ROW, NO_ROWS, Group, Labelled, Tables
 from dbmine.functions.in_passes import FieldsOf, InPasses
-from dbmine.functions.models import MODEL_COLUMNS, MODELS, StoredModels, model_shape
+from dbmine.functions.models import MODEL_COLUMNS, MODELS, GroupLookup, StoredModels, model_rows, model_shape
 from dbmine.functions.preparing import element
+from dbmine.functions.summing import Sums, can_sum, summing
 from dbmine.passes.blocks import VALUES
+from dbmine.preparation.scatter import Scatter, scatter_of
 from dbmine.syntax import Fields, Node, struct
 
 if TYPE_CHECKING:
@@ -57,7 +66,6 @@ def _source(arguments: Arguments) -> MetricInput:
 
 def _fit(source: MetricInput, group: Group) -> "tuple[Space, Components] | None":
     from dbmine.preparation.components import Components
-    from dbmine.preparation.scatter import scatter_of
 
     if not (space := source.space(group)):
         return None
@@ -65,6 +73,37 @@ def _fit(source: MetricInput, group: Group) -> "tuple[Space, Components] | None"
     return space, Components.fit(
         space.encoding, given["missing"] or "skip", found, given["components"], given["variance"]
     )
+
+
+def _can_sum(source: MetricInput) -> bool:
+    return can_sum(source) and source.arguments["scale"] != "robust" and source.arguments["missing"] != "impute"
+
+
+def _fit_sums(source: MetricInput, sums: Sums, rows: int) -> "Components":
+    from dbmine.features.encoding import check_loss, check_spans, plain_encoding
+    from dbmine.preparation.components import Components
+
+    given, features, found = source.arguments, source.selection.features, sums.products
+    check_spans(found.span, features)
+    used = int(found.counts[0, 0])
+    check_loss(rows - used, rows, sums.lacking, features, given["missing"])
+    if not used:
+        raise MiningError(NO_COMPLETE_ROW if rows else NO_ROWS)
+    span = found.span * (found.high > found.low)
+    with np.errstate(invalid="ignore"):
+        deviations = np.sqrt(found.cross.diagonal() / max(1, used - 1)) * span
+    encoding = plain_encoding(features, found.low, span, deviations, given["scale"], source.weights)
+    scatter = Scatter.of(found, 0, span * [each.factor for each in encoding])
+    return Components.fit(encoding, given["missing"] or "skip", scatter, given["components"], given["variance"])
+
+
+def _transforming(
+    models: "list[Components]", schema: Schema, model_of_rows: Callable[[pa.Array], np.ndarray]
+) -> Result:
+    from dbmine.preparation.components import Transformer
+
+    transformer = Transformer(models, schema)
+    return Result(lambda batch: [transformer.transform(batch, model_of_rows(batch))])
 
 
 def _plan_pca(arguments: Arguments) -> Plan:
@@ -79,25 +118,35 @@ def _plan_pca(arguments: Arguments) -> Plan:
         return found and (lambda block, workers: [found[1].scores(block[VALUES], workers)])
 
     in_passes = InPasses(source).labelling(_SCORES, label_blocks)
-    return replace(source.labelling(_SCORES, label), columns=_columns(arguments["components"]), in_passes=in_passes)
+    plan = replace(source.labelling(_SCORES, label), columns=_columns(arguments["components"]), in_passes=in_passes)
+    if not _can_sum(source):
+        return plan
+
+    def of_sums(sums: Sums, rows: int, _: Workers) -> Result:
+        models, model_of_rows = GroupLookup(()).index([None], [_fit_sums(source, sums, rows) if rows else None])
+        return _transforming(models, arguments["tbl"], model_of_rows)
+
+    streaming = replace(plan, scored=feature_fields(source.selection.columns))
+    return summing(streaming, source, of_sums, only_complete=True)
 
 
 def _plan_fit(arguments: Arguments) -> Plan:
     source = _source(arguments)
 
-    def row(group: Group) -> dict[str, Any] | None:
-        if not (found := _fit(source, group)):
-            return None
-        space, model = found
+    def fields(model: "Components", used: int) -> dict[str, Any]:
         shares = (model.variances / model.total).tolist() if model.total else [None] * len(model.variances)
-        return {
-            "model": model.to_text(),
-            "rows_used": len(space.points),
-            "components": len(shares),
-            "explained": shares,
-        }
+        return {"model": model.to_text(), "rows_used": used, "components": len(shares), "explained": shares}
+
+    def row(group: Group) -> dict[str, Any] | None:
+        found = _fit(source, group)
+        return found and fields(found[1], len(found[0].points))
+
+    def of_sums(sums: Sums, rows: int, workers: Workers) -> Result:
+        model, used = _fit_sums(source, sums, rows), int(sums.products.counts[0, 0])
+        return model_rows(_MODEL, Groups(Table(), (), workers), [fields(model, used) | {"rows_skipped": rows - used}])
 
     plan = replace(source.modelling(_MODEL, row), in_passes=InPasses(source).modelling(_MODEL, row), on_workers=True)
+    plan = summing(plan, source, of_sums, only_complete=True) if _can_sum(source) else plan
     if not arguments["components"]:
         return plan
     return replace(
@@ -113,11 +162,10 @@ def _plan_transform(arguments: Arguments) -> Plan:
     stored, explained = StoredModels(arguments["models"]), arguments["models"].get("explained")
 
     def fit(tables: Tables, _: Workers) -> Result:
-        from dbmine.preparation.components import Components, Transformer
+        from dbmine.preparation.components import Components
 
         models, model_of_rows = stored.lookup.index(*stored.load(tables["models"], Components.from_text))
-        transformer = Transformer(models, arguments["tbl"])
-        return Result(lambda batch: [transformer.transform(batch, model_of_rows(batch))])
+        return _transforming(models, arguments["tbl"], model_of_rows)
 
     # Only a column's type is known while planning, so the struct `explained` is what gives the columns.
     columns = _columns(len(explained.children) if explained and explained.kind == "struct" else None)

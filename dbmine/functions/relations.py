@@ -4,15 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show, too_wide
+from dbmine.features.groups import Groups
 from dbmine.features.keys import factorize, key_sql, used_codes
 from dbmine.features.selection import CATEGORICAL, NUMERIC
+from dbmine.features.table import Table
 from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, PREFIX, TABLE, Parameter, choice, number, required
-from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, in_code
-from dbmine.functions.feature_input import FeatureInput, Group
+from dbmine.functions.declaration import Arguments, Plan, Result, Shape, TableFunction, in_code
+from dbmine.functions.feature_input import FeatureInput, Group, report_result
+from dbmine.functions.summing import Sums, can_sum, summing
 from dbmine.functions.tree_training import MAX_CLASSES, TARGET
 from dbmine.preparation.discretizing import mdl_cuts, relevance
-from dbmine.preparation.scatter import correlations
+from dbmine.preparation.products import Products
+from dbmine.preparation.scatter import correlations, products_of, rank_correlations
 
 Array = np.ndarray
 _MOST_COUNTS = 200_000_000
@@ -42,24 +47,28 @@ def _plan_correlations(arguments: Arguments) -> Plan:
     names = np.array([column.name for column in source.selection.columns], object)
     pairs = np.triu_indices(len(names), 1)
 
-    def report(group: Group) -> dict[str, Any]:
-        from dbmine.features.statistics import survey
-
-        if arguments["method"] == "pearson" and (wide := np.isinf(survey(group.values, group.workers).span)).any():
-            raise too_wide(names[wide.argmax()])
-        found, counts = (
-            each[pairs] for each in correlations(group.values, arguments["method"] == "spearman", group.workers)
-        )
-        is_redundant = abs(found) >= arguments["threshold"] - 1e-12
+    def rows(found: Array, counts: Array) -> dict[str, Any]:
+        is_redundant = abs(found[pairs]) >= arguments["threshold"] - 1e-12
         return {
             "a": names[pairs[0]],
             "b": names[pairs[1]],
-            "correlation": found,
+            "correlation": found[pairs],
             "redundant": is_redundant,
-            "n": counts,
+            "n": counts[pairs],
         }
 
-    return source.reporting(_PAIRS, report)
+    def pearson(found: Products) -> dict[str, Any]:
+        if (wide := np.isinf(found.span)).any():
+            raise too_wide(names[wide.argmax()])
+        return rows(*correlations(found))
+
+    def of_sums(sums: Sums, count: int, workers: Workers) -> Result:
+        return report_result(_PAIRS, Groups(Table(), (), workers), [pearson(sums.products) if count else {}])
+
+    if arguments["method"] == "spearman":
+        return source.reporting(_PAIRS, lambda group: rows(*rank_correlations(group.values, group.workers)))
+    plan = source.reporting(_PAIRS, lambda group: pearson(products_of(group.values, group.workers)))
+    return summing(plan, source, of_sums, only_complete=False) if can_sum(source) else plan
 
 
 def class_codes(codes: Array, values: int) -> Array:

@@ -1,15 +1,17 @@
 """Means and products of deviations, and the correlations and inverses made of them."""
 
+from functools import reduce
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from dbmine.compute.workers import Workers
-from dbmine.passes.blocks import VALUES, Block, Blocks, Matrix, first_found
+from dbmine.passes.blocks import VALUES, Block, Blocks, Matrix
+from dbmine.preparation.products import Products
 
 Array = np.ndarray
-_CELLS = 1 << 16
+_CELLS = 1 << 18
 _FLAT = 1e-9
 
 
@@ -18,48 +20,39 @@ class Scatter(NamedTuple):
     means: Array
     products: Array
 
+    @classmethod
+    def of(cls, found: Products, low: Array | float, span: Array) -> "Scatter":
+        """With each feature's range moved to start at `low` and be `span` long."""
+        return cls(int(found.counts[0, 0]), low + found.means[:, 0] * span, found.cross * span * span[:, None])
+
     @property
     def covariances(self) -> Array:
         return self.products / max(1, self.rows - 1)
 
 
 def scatter_of(points: Matrix, workers: Workers) -> Scatter:
-    """Each part is centred before it is multiplied, so a large offset costs no digits."""
-    blocks = Blocks.of(points, workers)
-    origin = blocks.fold(first_found, _first_row)
-    assert origin is not None
-    found = blocks.fold(merged, _block_scatter, origin)
-    return found._replace(means=found.means + origin)
+    """Of points that lack no value."""
+    found = Blocks.of(points, workers).fold(_merged, _block_products)
+    return Scatter.of(found, found.low, found.span)
 
 
-def _first_row(block: Block, _: Workers) -> Array | None:
-    return next((row.copy() for row in block[VALUES][:1]), None)
+def _block_products(block: Block, workers: Workers) -> Products:
+    return products_of(block[VALUES], workers)
 
 
-def _block_scatter(block: Block, workers: Workers, origin: Array) -> Scatter:
-    points, width = block[VALUES], len(origin)
-    step = max(256, _CELLS // width)
+def products_of(values: Array, workers: Workers) -> Products:
+    step = max(1024, _CELLS // values.shape[1])
 
-    def share(rows: tuple[int, int]) -> Scatter:
-        return merged([_scatter(points[start : min(start + step, rows[1])] - origin) for start in range(*rows, step)])
+    def share(rows: tuple[int, int]) -> Products:
+        starts = range(*rows, step) or [0]
+        parts = (np.array(values[start : min(start + step, rows[1])].T, order="C") for start in starts)
+        return reduce(Products.merged, map(Products.of, parts))
 
-    if not len(points):
-        return Scatter(0, np.zeros(width), np.zeros((width, width)))
-    return merged(workers.map(share, workers.blocks(len(points), width * 16)))
-
-
-def _scatter(points: Array) -> Scatter:
-    means = np.ones(len(points)) @ points / len(points)
-    points -= means
-    return Scatter(len(points), means, points.T @ points)
+    return _merged(workers.map(share, workers.blocks(len(values), values.shape[1] * 16)))
 
 
-def merged(parts: list[Scatter]) -> Scatter:
-    counts, means = np.array([part.rows for part in parts]), np.array([part.means for part in parts])
-    mean = counts @ means / max(1, counts.sum())
-    return Scatter(
-        int(counts.sum()), mean, sum(part.products for part in parts) + (means - mean).T * counts @ (means - mean)
-    )
+def _merged(parts: list[Products]) -> Products:
+    return reduce(Products.merged, parts)
 
 
 def ranks(values: Array) -> Array:
@@ -71,11 +64,9 @@ def ranks(values: Array) -> Array:
     return ranked
 
 
-def correlations(values: Array, by_rank: bool, workers: Workers) -> tuple[Array, Array]:
-    """Of each pair of columns, on the rows that have both, and how many those are. It overwrites `values`."""
+def rank_correlations(values: Array, workers: Workers) -> tuple[Array, Array]:
+    """As `correlations`. It overwrites `values`."""
     rows, width = values.shape
-    if not by_rank:
-        return _pairwise(values, workers)
     lacking = np.isnan(values).any(axis=0)
     raw = values.T.copy()
 
@@ -83,12 +74,12 @@ def correlations(values: Array, by_rank: bool, workers: Workers) -> tuple[Array,
         values[:, place] = 0 if lacking[place] else ranks(raw[place])
 
     workers.map(rank, range(width), spread=rows > 20_000)
-    found, counts = _pairwise(values, workers)
+    found, counts = correlations(products_of(values, workers))
 
     def pair(places: tuple[int, int]) -> None:
         """A rank depends on which rows the pair has."""
         both = ~np.isnan(raw[places[0]]) & ~np.isnan(raw[places[1]])
-        own = _pairwise(np.column_stack([ranks(raw[place][both]) for place in places]), Workers(1))
+        own = correlations(Products.of(np.array([ranks(raw[place][both]) for place in places])))
         found[places], counts[places] = own[0][0, 1], own[1][0, 1]
 
     workers.map(
@@ -97,34 +88,11 @@ def correlations(values: Array, by_rank: bool, workers: Workers) -> tuple[Array,
     return found, counts
 
 
-def _pairwise(values: Array, workers: Workers) -> tuple[Array, Array]:
-    from dbmine.features import statistics
-
-    surveyed, (rows, width) = statistics.survey(values, workers), values.shape
-    means, shrink = statistics.means_above_low(values, surveyed, workers), 1 / np.maximum(surveyed.span, 1e-300)
-    is_complete, step = surveyed.known.min() == rows, max(256, _CELLS // (3 * width))
-
-    def share(block: tuple[int, int]) -> Array:
-        """The sums of products, values, squares and rows, of each feature where each other is known."""
-        sums = np.zeros((4, width, width))
-        for start in range(*block, step):
-            own = np.array(values[start : min(start + step, block[1])].T, order="C")
-            own = (own - surveyed.low[:, None] - means[:, None]) * shrink[:, None]
-            is_known = np.ones((1, own.shape[1])) if is_complete else own == own
-            own, known = own if is_complete else np.where(is_known, own, 0), is_known.astype(float)
-            for total, (one, other) in zip(
-                sums, ((own, own), (own, known), (own * own, known), (known, known)), strict=True
-            ):
-                total += one @ other.T
-        return sums
-
-    products, totals, squares, counts = np.sum(workers.map(share, workers.blocks(rows, 16 * width)), axis=0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        spreads = squares - totals**2 / counts
-        spreads = np.where(spreads > 1e-13 * squares, spreads, np.nan)  # What is left of a constant is rounding.
-        return np.clip((products - totals * totals.T / counts) / np.sqrt(spreads * spreads.T), -1, 1), counts.astype(
-            np.int64
-        )
+def correlations(found: Products) -> tuple[Array, Array]:
+    """Of each pair of columns, on the rows that have both, and how many those are."""
+    spreads = np.sqrt(np.where(found.squares > 1e-26 * found.counts, found.squares, np.nan))
+    counts = np.broadcast_to(found.counts, found.cross.shape).astype(np.int64)
+    return np.clip(found.cross / spreads / spreads.T, -1, 1), counts
 
 
 def whitening(found: Scatter) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ def table(connection):
     connection.execute(
         """CREATE TABLE t AS
         WITH drawn AS (SELECT range AS id, [(hash(id, n) % 1000003 + 1) / 1000004 FOR n IN range(6)] AS u FROM range(2000000))
-        SELECT id, (id % 5)::INT AS cluster, 3 * cluster - ln(u[1]) AS a, 100 * u[2] * u[1] AS b, exp(3 * u[3]) AS c,
+        SELECT id, (1 + id % 5)::INT AS cluster, 3 * cluster - ln(u[1]) AS a, 100 * u[2] * u[1] AS b, exp(3 * u[3]) AS c,
             u[4] - u[3] AS d, (u[3] + u[5] > 1)::INT AS y, round(u[3], 4) AS score, (score > 0.5)::INT AS prediction
         FROM drawn"""
     )

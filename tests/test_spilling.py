@@ -105,7 +105,7 @@ def test_sums_taken_while_feeding_equal_those_of_a_matrix(people, call, scale):
         "CREATE OR REPLACE VIEW one AS SELECT 1 AS all_id, id, x, n, far, nullif(times, 3) + n AS m, 7 AS flat FROM t"
     )
     options = f", scale := '{scale}', weights := {{'n': 3}}, missing := 'skip'" * call.startswith("pca")
-    columns = "COLUMNS(LAMBDA name: name NOT IN ('all_id', 'group_key'))"
+    columns = "COLUMNS(LAMBDA name: name NOT IN ('all_id', 'group_key', 'features_ignored'))"
     expected = answer(people, f"SELECT {columns} FROM {call}{options}, group_by := 'all_id')")
     with tiny_memory(2000, 170) as spilled:
         assert_close(answer(people, f"SELECT {columns} FROM {call}{options})"), expected)

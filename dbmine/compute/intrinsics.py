@@ -157,3 +157,14 @@ def lanes_if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any
         return builder.select(builder.fcmp_ordered("<", left, right), chosen, other)
 
     return _plain(_lanes(*[_lanes] * 4), build)
+
+
+@intrinsic
+def value_at(typing: Any, address: Any, index: Any, kind: Any) -> Any:
+    """An element of another library's array of a numpy type. Nothing checks the index."""
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        start = builder.inttoptr(arguments[0], context.get_value_type(kind.instance_type).as_pointer())
+        return builder.load(builder.gep(start, [arguments[1]]), align=1)
+
+    return kind.instance_type(types.int64, types.int64, kind), build

@@ -82,7 +82,8 @@ def register(connection: duckdb.DuckDBPyConnection, *, persist: bool = False) ->
                 _create(connection, udf)
         if persist:
             _persist(connection)
-    if connection not in _owners and (hidden := _users_own(listed)):
+    has_ours = any(entry.name == "dbmine_functions" and not entry.is_stored for entry in listed)
+    if not has_ours and (hidden := _users_own(listed)):
         warnings.warn(
             f"dbmine's functions hide your macros of the same name on this connection: {hidden}. "
             "Call a stored one by its full name. A temporary one is replaced.",

@@ -104,15 +104,22 @@ def read_training_matrix(
         if column.kind == "text" and feature.type == "category":
             found[place], values = factorize(table.pop(feature_field(column)), workers)
             completed[place] = replace(feature, categories=tuple(values.to_pylist()))
-    readers = {
-        place: ColumnReader(column, features[place]) for place, column in enumerate(columns) if place not in found
-    }
+    readers = [
+        None if place in found else ColumnReader(*pair)
+        for place, pair in enumerate(zip(columns, features, strict=True))
+    ]
+    names = [reader.field for reader in readers if reader]
 
     def fill(index: int) -> None:
         start, stop = starts[index : index + 2]
-        for place, reader in readers.items():
-            chunk = table.slabs[index].pop(reader.field)
-            matrix[start:stop, place] = reader.read(chunk, lambda row, message: blame(start + row, message))
+        if names:
+            _fill(
+                matrix,
+                start,
+                pa.StructArray.from_arrays(list(map(table.slabs[index].pop, names)), names),
+                readers,
+                blame,
+            )
         for place, codes in found.items():
             matrix[start:stop, place] = np.where(codes[start:stop] == MISSING, np.nan, codes[start:stop])
         if len(table.slabs) > 1:
@@ -185,21 +192,23 @@ class ColumnReader:
 
 
 def read_batch(batch: pa.StructArray, readers: Sequence[ColumnReader], *, any_order: bool = False) -> np.ndarray:
-    """float64[rows, features]. Plain numbers are read in one call, since threads fight for the GIL after each."""
-    plain = [place for place, reader in enumerate(readers) if reader.is_plain]
-    values, others = np.empty((len(batch), len(readers))), set(range(len(readers))) - set(plain)
-    if plain:
-        chosen = pa.RecordBatch.from_struct_array(batch).select([readers[place].field for place in plain])
-        numbers = chosen.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-        if np.isinf(numbers).any():
-            others.update(plain)  # Its own reader names the feature.
-        elif others or numbers.dtype != values.dtype:
-            values[:, plain] = numbers
-        else:
-            return numbers if any_order else np.ascontiguousarray(numbers)
-    for place in sorted(others):
-        values[:, place] = readers[place].read(batch.field(readers[place].field), lambda _, text: MiningError(text))
+    """float64[rows, features], by row unless `any_order` will do."""
+    values = np.empty((len(batch), len(readers)), order="F" if any_order else "C")
+    _fill(values, 0, batch, readers, lambda _, text: MiningError(text))
     return values
+
+
+def _fill(
+    matrix: np.ndarray, start: int, batch: pa.StructArray, readers: Sequence[ColumnReader | None], blame: Blame
+) -> None:
+    from dbmine.features.numbers import copy_numbers
+
+    index_of = batch.type.get_field_index
+    fields = [index_of(reader.field) if reader and reader.is_plain else -1 for reader in readers]
+    for place in copy_numbers(batch, fields, matrix, start) if len(batch) and readers else ():
+        if reader := readers[place]:
+            own = reader.read(batch.field(reader.field), lambda row, message: blame(start + row, message))
+            matrix[start : start + len(batch), place] = own
 
 
 def keep_seen_categories(values: np.ndarray, feature: Feature) -> Feature:

@@ -32,9 +32,10 @@ class Sums:
 
     def __call__(self, slab: pa.RecordBatch) -> pa.RecordBatch:
         columns, lacking = read_batch(slab.to_struct_array(), self._readers, any_order=True).T, 0
-        if self._only_complete and (is_missing := np.isnan(columns)).any():
+        if self._only_complete and np.isnan(columns.min()):
+            is_missing = np.isnan(columns)
             columns, lacking = columns.compress(~is_missing.any(axis=0), axis=1), is_missing.sum(axis=1)
-        found, extremes = Products.of(np.require(columns, requirements="W")), long_extremes(slab, self._selection)
+        found, extremes = Products.of(columns), long_extremes(slab, self._selection)
         with self._lock:
             self.products, self.lacking = self.products.merged(found), self.lacking + lacking
             self.extremes = [joined([*self.extremes, extremes])]

@@ -9,10 +9,10 @@ import pyarrow as pa
 from dbmine import stored
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
-from dbmine.features.encoding import Encoded, encode
+from dbmine.features.encoding import FACTOR, ORIGIN, Encoded, encode
 from dbmine.features.schema import Schema
 from dbmine.features.scoring import SharedFeatures
-from dbmine.preparation.lookup import project
+from dbmine.preparation.lookup import project, project_columns
 from dbmine.preparation.scatter import Scatter
 
 Array = np.ndarray
@@ -90,9 +90,27 @@ class Transformer:
         self._means, self._loadings = np.zeros((len(models), axes)), np.zeros((len(models), self._counts.max(), axes))
         for means, loadings, model in zip(self._means, self._loadings, models, strict=True):
             means[: len(model.means)], loadings[: len(model.loadings), : len(model.means)] = model.means, model.loadings
+        self._plain: tuple[Array, ...] = ()
+        """For one model of numbers alone, whose complete rows need no encoding."""
+        if (
+            len(models) == 1
+            and axes == len(self._features.features)
+            and not any(each.is_labelled for each in self._features.features)
+        ):
+            self._plain = (
+                self._slots[:, ORIGIN].copy(),
+                self._slots[:, FACTOR].copy(),
+                self._means[0],
+                self._loadings[0],
+            )
 
     def transform(self, batch: pa.StructArray, models: Array) -> pa.Array:
         """NULL for a row whose model is -1, or that lacks a value."""
+        if self._plain and models.min() == 0:
+            scores, gaps = project_columns(self._features.read(batch, any_order=True).T, *self._plain)
+            if not gaps:
+                offsets = np.arange(0, scores.size + 1, scores.shape[1], np.int32)
+                return pa.ListArray.from_arrays(offsets, scores.ravel())
         values, points = self._features.read(batch), np.zeros((len(batch), self._means.shape[1]))
         self._features.refuse_missing(values, self._strict[models])
         encode(values, models, self._bounds, self._slots, points, 0, len(points))

@@ -5,6 +5,7 @@ import numpy as np
 from dbmine.compute.jit import kernel, reordering_helper
 
 Array = np.ndarray
+_TILE = 256
 
 
 @kernel
@@ -52,6 +53,26 @@ def worst_features(
                 if score > threshold * tie:
                     caps[row, feature] = lower - threshold * unit if value < lower else upper + threshold * unit
     return scores, worst, caps
+
+
+@kernel
+def project_columns(columns: Array, origins: Array, factors: Array, means: Array, lines: Array) -> tuple[Array, int]:
+    """`project` for one group, from float64[features, rows] that are not yet scaled. It counts the NaNs too."""
+    out, sums, gaps = np.empty((columns.shape[1], len(lines))), np.empty((len(lines), _TILE)), 0
+    for start in range(0, len(out), _TILE):
+        size = min(_TILE, len(out) - start)
+        sums[:] = 0
+        for axis in range(len(columns)):
+            own, origin, factor, mean = columns[axis, start : start + size], origins[axis], factors[axis], means[axis]
+            for line in range(len(lines)):
+                total, weight = sums[line], lines[line, axis]
+                for row in range(size):
+                    total[row] += ((own[row] - origin) * factor - mean) * weight
+        for row in range(size):
+            gaps += sums[0, row] != sums[0, row]
+            for line in range(len(lines)):
+                out[start + row, line] = sums[line, row]
+    return out, gaps
 
 
 def project(points: Array, groups: Array, centres: Array, matrices: Array) -> Array:

@@ -16,7 +16,9 @@ Place = Callable[[Tree, int], tuple[int, Sequence[int]]]
 COLUMN, FIRST_CHILD, CHILDREN, BRANCH, CODES, CODES_END, SUBSET, SUBSET_END, SHARES = range(9)
 # Why a row's path ends where it does: one of these, or the branch that has no node.
 AT_LEAF, UNKNOWN = -1, -2
-_LANES = 8
+_LANES = 16
+# A numeric test, packed small. Any other node leads to itself.
+_STEP = np.dtype([("threshold", np.float64), ("column", np.uint32), ("first", np.uint32)])
 
 
 class Paths:
@@ -52,6 +54,11 @@ class Paths:
             np.concatenate(shares),
             np.array(codes, np.int64).reshape(-1, 2),
         )
+        is_numeric = (all_nodes[:, COLUMN] >= 0) & (all_nodes[:, CODES] == all_nodes[:, CODES_END])
+        self._steps = np.zeros(len(all_nodes), _STEP)
+        self._steps["threshold"] = np.where(is_numeric, self._forest[1], np.inf)
+        self._steps["column"] = all_nodes[:, COLUMN] * is_numeric
+        self._steps["first"] = np.where(is_numeric, all_nodes[:, FIRST_CHILD], np.arange(len(all_nodes)))
 
     @classmethod
     def of_training(cls, tree: Tree, known: dict[int, Array] | None = None) -> "Paths":
@@ -63,9 +70,9 @@ class Paths:
 
         return cls([tree], place)
 
-    def predict(self, values: Array, models: Array) -> tuple[Array, Array, Array, Array, Array]:
-        """Offsets into each row's classes and their probabilities, the place of the best, and how its path ended."""
-        return _predict(values, models, self.roots, self.class_starts, self._forest)
+    def predict(self, values: Array, models: Array) -> tuple[Array, ...]:
+        """Offsets into each row's classes and their probabilities, the best of each, and how its path ended."""
+        return _predict(values, models, self.roots, self.class_starts, self._steps, self._forest)
 
     def node_counts(self, values: Array, classes: Array, weights: Array, class_count: int) -> Array:
         counts = np.zeros((self.roots[-1], class_count))
@@ -115,42 +122,43 @@ def _follow(forest: tuple[Array, ...], values: Array, row: int, node: int) -> tu
 
 
 @helper
-def _advance(nodes: Array, thresholds: Array, values: Array, reached: Array) -> None:
+def _advance(steps: Array, values: Array, reached: Array) -> None:
     """Take rows through their numeric tests, several at a time and without branches, so that their waits overlap."""
-    for first in range(0, len(reached) if values.shape[1] and len(nodes) else 0, _LANES):
-        is_moving = True
-        while is_moving:
-            is_moving = False
+    for first in range(0, len(reached) if values.shape[1] and len(steps) else 0, _LANES):
+        moves = 1
+        while moves:
+            moves = 0
             for row in range(np.uint64(first), np.uint64(min(first + _LANES, len(reached)))):
-                node = np.uint64(reached[row])
-                value = values[row, np.uint64(max(nodes[node, COLUMN], 0))]
-                moves = (nodes[node, COLUMN] >= 0) & (nodes[node, CODES] == nodes[node, CODES_END]) & (value == value)
-                reached[row] += moves * (nodes[node, FIRST_CHILD] + (value > thresholds[node]) - reached[row])
-                is_moving |= moves
+                node = np.uint32(reached[row])
+                step = steps[node]
+                value = values[row, step.column]
+                below = np.uint32(step.first + (value > step.threshold))
+                reached[row] = below = below if value == value else node
+                moves |= below ^ node
 
 
 @kernel
 def _predict(
-    values: Array, models: Array, roots: Array, class_starts: Array, forest: tuple[Array, Array, Array, Array, Array]
-) -> tuple[Array, Array, Array, Array, Array]:
-    nodes, thresholds, weights, shares, _ = forest
+    values: Array, models: Array, roots: Array, class_starts: Array, steps: Array, forest: tuple[Array, ...]
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    nodes, _, weights, shares, _ = forest
     offsets, endings = np.zeros(len(models) + 1, np.int32), np.empty(len(models), np.int64)
     for row, model in enumerate(models):
         offsets[row + 1] = offsets[row] + (class_starts[model + 1] - class_starts[model] if model >= 0 else 0)
         endings[row] = roots[max(model, 0)]
-    classes, probabilities, best = (
-        np.empty(offsets[-1], np.int32),
-        np.zeros(offsets[-1]),
-        np.zeros(len(models), np.int32),
-    )
-    _advance(nodes, thresholds, values, endings)
+    classes, probabilities = np.empty(offsets[-1], np.int32), np.zeros(offsets[-1])
+    winners, highest = np.zeros(len(models), np.int32), np.zeros(len(models))
+    _advance(steps, values, endings)
     waiting = [(np.int64(0), 1.0)]
     for row, model in enumerate(models):
-        node, part, endings[row], start, width = endings[row], 1.0, -1, offsets[row], offsets[row + 1] - offsets[row]
+        node, part, endings[row] = endings[row], 1.0, -1
+        start, width = np.uint64(offsets[row]), np.uint64(offsets[row + 1] - offsets[row])
         if model < 0:
             continue
         while True:
-            node, why = _follow(forest, values, row, node)
+            why = AT_LEAF
+            if nodes[np.uint64(node), COLUMN] >= 0:
+                node, why = _follow(forest, values, row, node)
             if endings[row] < 0:
                 endings[row] = node << 32 | why - UNKNOWN
             if why == UNKNOWN:
@@ -158,17 +166,17 @@ def _predict(
                     waiting.append((child, part * weights[child] / weights[node]))
             else:  # A branch that no training row took predicts as its parent does.
                 for label in range(width):
-                    probabilities[start + label] += part * shares[nodes[node, SHARES] + label]
+                    probabilities[start + label] += part * shares[np.uint64(nodes[np.uint64(node), SHARES]) + label]
             if len(waiting) == 1:
                 break
             node, part = waiting.pop()
-        best[row] = start
+        best, most, first = 0, -1.0, class_starts[np.uint32(model)]
         for label in range(width):
-            classes[start + label] = class_starts[model] + label
-            probabilities[start + label] = min(probabilities[start + label], 1.0)
-            if probabilities[start + label] > probabilities[best[row]] + 1e-9:
-                best[row] = start + label
-    return offsets, classes, probabilities, best, endings
+            classes[start + label] = first + np.int64(label)
+            probabilities[start + label] = own = min(probabilities[start + label], 1.0)
+            best, most = np.int64(label) if own > most + 1e-9 else best, own if own > most + 1e-9 else most
+        winners[row], highest[row] = first + best, most
+    return offsets, classes, probabilities, winners, highest, endings
 
 
 @kernel

@@ -26,24 +26,26 @@ class Classifier:
         self._classes = pa.array(classes, pa.string())
         self._is_positive = None if positive is None else np.array([each == positive for each in classes], bool)
         self._threshold = np.nan if threshold is None else threshold
+        self._last = b"", self._classes[:0]
 
     def columns(
-        self, offsets: Array, classes: Array, chances: Array, best: Array, unscored: Array | None
+        self, offsets: Array, classes: Array, chances: Array, winners: Array, highest: Array, unscored: Array | None
     ) -> list[pa.Array]:
         """The prediction, its probability, the classes, their probabilities, and the score if one is wanted."""
-        scores = (
-            []
-            if self._is_positive is None
-            else [_decide(offsets, classes, chances, self._is_positive, self._threshold, best)]
-        )
-        winners, labels, probabilities = pa.array(best, mask=unscored), self._classes.take(classes), pa.array(chances)
+        score = pa.nulls(len(winners), pa.float64())
+        if self._is_positive is not None:
+            given = offsets, classes, chances, self._is_positive, self._threshold
+            score = pa.array(_decide(*given, winners, highest), mask=unscored)
         mask, starts = None if unscored is None else pa.array(unscored), pa.array(offsets)
+        spelled, labels = self._last
+        if (listed := classes.tobytes()) != spelled:  # Most batches list the same classes as the one before.
+            _, labels = self._last = listed, self._classes.take(classes)
         return [
-            labels.take(winners),
-            probabilities.take(winners),
+            self._classes.take(pa.array(winners, mask=unscored)),
+            pa.array(highest, mask=unscored),
             pa.ListArray.from_arrays(starts, labels, mask=mask),
-            pa.ListArray.from_arrays(starts, probabilities, mask=mask),
-            pa.array(scores[0], mask=unscored) if scores else pa.nulls(len(best), pa.float64()),
+            pa.ListArray.from_arrays(starts, pa.array(chances), mask=mask),
+            score,
         ]
 
     def columns_of_matrices(self, matrices: Sequence[Array]) -> list[pa.Array]:
@@ -61,13 +63,8 @@ class Classifier:
             np.concatenate([(own >= own.max(axis=1, keepdims=True) - 1e-9).argmax(axis=1) for own in matrices])
             + offsets[:-1]
         )
-        return self.columns(
-            offsets,
-            np.concatenate(classes),
-            np.concatenate([own.ravel() for own in matrices]),
-            best.astype(np.int32),
-            None,
-        )
+        listed, chances = np.concatenate(classes), np.concatenate([own.ravel() for own in matrices])
+        return self.columns(offsets, listed, chances, listed[best], chances[best], None)
 
 
 class Forest:
@@ -122,10 +119,12 @@ class Forest:
 
 
 @kernel
-def _decide(offsets: Array, classes: Array, chances: Array, is_positive: Array, threshold: float, best: Array) -> Array:
-    """Each row's score. With a threshold, `best` becomes the positive class, or the best of the others."""
-    scores = np.zeros(len(best))
-    for row in range(len(best)):
+def _decide(
+    offsets: Array, classes: Array, chances: Array, is_positive: Array, threshold: float, winners: Array, highest: Array
+) -> Array:
+    """Each row's score. With a threshold, the winner becomes the positive class, or the best of the others."""
+    scores = np.zeros(len(winners))
+    for row in range(len(winners)):
         positive = other = -1
         for place in range(offsets[row], offsets[row + 1]):
             if is_positive[classes[place]]:
@@ -133,5 +132,6 @@ def _decide(offsets: Array, classes: Array, chances: Array, is_positive: Array, 
             elif other < 0 or chances[place] > chances[other] + 1e-9:
                 other = place
         if threshold == threshold and positive >= 0 and other >= 0:
-            best[row] = positive if scores[row] >= threshold - 1e-12 else other
+            best = positive if scores[row] >= threshold - 1e-12 else other
+            winners[row], highest[row] = classes[best], chances[best]
     return scores

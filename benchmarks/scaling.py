@@ -31,8 +31,8 @@ _POINTS = f"""SELECT {", ".join(map(_AXIS.format, range(8)))}, (x0 + x1 > 28) !=
     FROM (SELECT range, hash(range, 99) % 8 AS blob FROM range($rows))"""
 _RULES = "SELECT count(*), sum(hash(rule, count))::TEXT FROM apriori('{}', 0.0005, 0.5)"
 _FITS = {
-    "kmeans_fit": "SELECT iterations, format('{{:.8e}}', sse) FROM kmeans_fit('{}', 8)",
-    "gmm_fit": "SELECT iterations, format('{{:.8e}}', log_likelihood) FROM gmm_fit('{}', 8, max_iter := 10)",
+    "kmeans_fit": "SELECT iterations, format('{{:.8e}}', sse) FROM kmeans_fit('{}', 12, max_iter := 30)",
+    "gmm_fit": "SELECT iterations, format('{{:.8e}}', log_likelihood) FROM gmm_fit('{}', 12, max_iter := 10)",
     "pca_fit": "SELECT components, round(explained.pc1, 9) FROM pca_fit('{}', 3)",
     "tree_fit": "SELECT leaves, depth FROM tree_fit('{}', 'y', max_bins := 255, max_depth := 12)",
 }

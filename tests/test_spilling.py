@@ -175,11 +175,14 @@ def spill_files(process, folder):
 
 
 def test_under_a_real_limit_with_a_baskets_rows_far_apart(cramped, con):
-    sales = "CREATE TABLE sales AS SELECT range % 300000 AS tid, 'item ' || floor(sqrt(hash(range) % 900)) AS item FROM range(1500000)"
+    sales = """CREATE TABLE sales AS SELECT nullif(range % 300000, 7) AS tid, 'no. ' || tid AS name,
+        'item ' || nullif(floor(sqrt(hash(range) % 900)), 3) AS item FROM range(1500000)"""
     cramped.execute(sales)
     con.execute(f"{WIDE}; {sales}")
     for query in (
-        "FROM apriori(sales, 0.005, 0.2)",
+        "FROM apriori(sales, 0.005, 0.2, tid := 'tid', item := 'item')",
+        "FROM apriori(sales, 0.005, 0.2, tid := 'name', item := 'item')",
+        "FROM apriori((SELECT tid, item FROM sales), 0.005, 0.2)",
         "FROM kmeans_fit(t, 3, max_iter := 4)",
         "FROM tree_fit(t, 'y', max_bins := 32)",
     ):

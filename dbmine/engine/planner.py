@@ -117,9 +117,10 @@ def _sources(function: str, arguments: dict[str, Any]) -> dict[str, str]:
 
 
 def _described_sources(planned: Call) -> dict[str, query.Source]:
-    names = _sources(planned.function, _checked(planned.function, planned.arguments))
+    arguments = _checked(planned.function, planned.arguments)
+    names = _sources(planned.function, arguments)
     return {
-        table: query.Source.of(name, columns_of(row_type))
+        table: query.Source.of(name, arguments[table], columns_of(row_type))
         for (table, name), row_type in zip(names.items(), planned.row_types, strict=True)
     }
 

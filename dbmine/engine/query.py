@@ -1,12 +1,13 @@
 """The SQL that runs a plan inside the caller's query, as named steps."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from dbmine.features.positions import ROW
-from dbmine.features.schema import Column
+from dbmine.features.schema import Column, is_parquet
 from dbmine.functions.declaration import Feed, Plan
 from dbmine.syntax import Node, array, call, column, identifier, literal, sql, struct
 
@@ -31,9 +32,10 @@ _NUMBERED = f"SELECT * REPLACE ({_ROW_NUMBER}) FROM $source"
 ON_WORKERS = "dbmine_on_dask_workers"
 """The step's name is what EXPLAIN shows."""
 _FILES = "SELECT {'file': file, 'zone': current_setting('TimeZone')} AS __dbmine_fields FROM glob($pattern)"
-_IS_SMALL = """(
-    SELECT count(*) < coalesce(TRY(parse_formatted_bytes(current_setting('memory_limit'))), 1e12) / 512 FROM $source
-)"""
+_BYTES_FOR_A_ROW = """
+SELECT coalesce(TRY(parse_formatted_bytes(current_setting('memory_limit'))), 1e12) / (count(*) + 1) AS bytes FROM $source
+"""
+_ROOMY, _CRAMPED = 512, 40
 _FEEDING = """CASE WHEN dbmine_feed((SELECT handle + $slot FROM __dbmine_job), $fields)
 THEN error(dbmine_failure((SELECT handle FROM __dbmine_job))) ELSE $then END"""
 _FED = "(SELECT count($feeding) FROM ($rows))"
@@ -77,11 +79,13 @@ class Source(NamedTuple):
     hidden: tuple[str, ...]
     is_stored: bool
     """A stored table reads the same twice in one statement, and has row ids. It need not be copied or numbered."""
+    is_countable: bool
 
     @classmethod
-    def of(cls, name: str, columns: tuple[Column, ...]) -> "Source":
+    def of(cls, name: str, table: str, columns: tuple[Column, ...]) -> "Source":
         *own, stand_in, row = columns
-        return cls(name, tuple(own), (stand_in.name, row.name), row.type == "BIGINT" and stand_in.name == "rowid")
+        is_stored = row.type == "BIGINT" and stand_in.name == "rowid"
+        return cls(name, tuple(own), (stand_in.name, row.name), is_stored, is_stored or is_parquet(table))
 
 
 def source_step(name: str, table: Node) -> exp.CTE:
@@ -130,12 +134,11 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
         if files and not slot:
             steps.append(step(ON_WORKERS, sql(_FILES, pattern=literal(files)), materialized=True))
             selections = [exp.select("*").from_(ON_WORKERS)]
-        elif feed.if_small and described[table].is_stored:
-            is_small = sql(_IS_SMALL, source=identifier(sources[table]))
-            selections = [
-                selecting(feed.if_small, sources[table]).where(is_small),
-                selections[0].where(is_small.not_()),
-            ]
+        elif (feed.if_small or feed.if_large) and described[table].is_countable:
+            steps.append(
+                step("__dbmine_room", sql(_BYTES_FOR_A_ROW, source=identifier(sources[table])), materialized=True)
+            )
+            selections = _by_size(feed, sources[table])
         feeding = sql(_FEEDING, slot=literal(slot), fields=column("__dbmine_fields"), then=exp.null())
         fed += [sql(_FED, rows=rows, feeding=feeding) for rows in selections]
     steps.append(step("__dbmine_wait", sql(_WAIT, fed=array(fed))))
@@ -163,6 +166,17 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
     body = sql(_RESULT, read=read, result=result)
     body.set("expressions", own + [_over(result, value).as_(identifier(name)) for name, value in columns.items()])
     return with_steps(body, steps, recursive=True)
+
+
+def _by_size(feed: Feed, source: str) -> list[exp.Select]:
+    """The size is known only when the query runs. Then all but one of these have no rows."""
+    edges = [0, _CRAMPED if feed.if_large else 0, _ROOMY if feed.if_small else 2**63 - 1, 2**63 - 1]
+    template = "(SELECT bytes >= $low AND bytes < $high FROM __dbmine_room)"
+    return [
+        selecting(own, source).where(sql(template, low=literal(low), high=literal(high)))
+        for own, (low, high) in zip((feed.if_large, feed, feed.if_small), pairwise(edges), strict=True)
+        if own
+    ]
 
 
 def selecting(feed: Feed, source: str | None) -> exp.Select:

@@ -93,6 +93,18 @@ class BasketColumns:
         item, known = comparable(self.items), sql("$tid IS NOT NULL", tid=self.tid[0].sql)
         return {"item": key_sql(self.items, item), "list": call("list", key_sql(self.tid[0]))}, [known], [item]
 
+    def query_by_row(self) -> tuple[Fields, list[Node]] | None:
+        """Past its memory, DuckDB makes lists several times slower than dbmine brings a basket's rows together."""
+        if [part.kind for part in self.tid] not in (["integer"], ["text"]) or self.groups or self.weight or self.value:
+            return None
+        if isinstance(self.items, Selection) or self.items.kind == "list":
+            return None
+        (tid,) = self.tid
+        fields = {"tid": key_sql(tid), "bought": key_sql(self.items)}
+        fields["bucket"] = sql("CAST(hash($tid) >> 48 AS USMALLINT)", tid=comparable(tid))
+        fields |= {each.field: marker_sql(tid) for each in self.suspects if each.column == tid}
+        return fields, [sql("$tid IS NOT NULL", tid=tid.sql)]
+
     def query(self) -> tuple[Fields, list[Node], list[Node]]:
         """Fields, conditions and grouping. Lists cross to Python several times faster than single rows."""
         fields = group_fields(self.groups)

@@ -57,6 +57,10 @@ class Baskets:
             holders = factorize(tids, workers, ordered=False)
             del tids
             lists = Lists(*transpose(offsets, holders.codes, codes, len(holders.values)))
+        elif table.has("tid"):
+            codes, self.values = factorize(table.pop("bought"), workers)
+            holders = factorize(table.pop("tid"), workers, ordered=False)
+            lists = Lists(*transpose(np.arange(table.rows + 1), holders.codes, codes, len(holders.values)))
         else:
             if table.has("lines"):
                 of_baskets, lines = unnest(table.pop("lines"))

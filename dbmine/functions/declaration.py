@@ -54,7 +54,8 @@ class Feed:
     where: Sequence[Node] = ()
     group_by: Sequence[Node] = ()
     if_small: "Feed | None" = None
-    """A quicker one, for a stored table that is far below the memory limit. It never spills."""
+    if_large: "Feed | None" = None
+    """Quicker ones, for a table whose rows are cheap to count, and are far fewer or more than fit in memory."""
     together: Sequence[Node] = ()
     """Rows that are equal in these must be on one machine."""
     selection: Selection | None = None

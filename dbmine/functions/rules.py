@@ -114,8 +114,14 @@ def _plan(output: Output, arguments: Arguments) -> Plan:
     list_type = f"{source.item.type}[]"
     columns = _itemset_columns(list_type) if output == "itemsets" else _rule_columns(list_type, output != "rules")
     features = source.items if isinstance(source.items, Selection) else None
-    by_item, tid = source.query_by_item(), [*map(comparable, source.tid)]
-    feed = Feed(*source.query(), if_small=by_item and Feed(*by_item), together=tid, selection=features)
+    by_item, by_row, tid = source.query_by_item(), source.query_by_row(), [*map(comparable, source.tid)]
+    feed = Feed(
+        *source.query(),
+        if_small=by_item and Feed(*by_item),
+        if_large=by_row and Feed(*by_row),
+        together=tid,
+        selection=features,
+    )
     return Plan(
         feeds={"tbl": feed, **taxonomy_feed(source), **_listed_items(source.item, arguments)},
         fit=fit,

@@ -1,6 +1,7 @@
 """Reading baskets that are in blocks. Each block holds whole baskets, and keeps its own codes for their items."""
 
 from functools import partial
+from math import ceil
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +15,10 @@ from dbmine.features.groups import Groups
 from dbmine.features.keys import MISSING, key_text
 from dbmine.features.ranges import Axis
 from dbmine.features.selection import Selection
-from dbmine.features.slabs import codes_in, groups_in
+from dbmine.features.slabs import codes_in, decoded, first_row, groups_in
 from dbmine.features.table import SLAB, Table
 from dbmine.features.taxonomy import read_taxonomy
-from dbmine.passes.blocks import Block
+from dbmine.passes.blocks import Block, Blocks, added
 from dbmine.rules.database import Database, Items, gather
 from dbmine.rules.projection import Merged
 from dbmine.rules.values import Ledger
@@ -47,6 +48,8 @@ class BlockBaskets:
                 tallies = self.blocks.fold(partial(_merged_tallies, workers.memory.limit), _tally_values, columns)
                 cuts = {name: cuts_of(*tally, bins, max_merge) for name, tally in tallies.items() if len(tally[1])}
             sent = taxonomy and list(map(pa.record_batch, taxonomy.slabs))
+            if first_row(self.blocks).has("tid"):
+                self.blocks = _regrouped(self.blocks)
             counted, baskets = self.blocks.update(_merged_counts, _read, columns, sent, partial(cut_at, cuts))
             if baskets > MAX_WEIGHT:
                 raise MiningError(f"there are {baskets:,} baskets, and the limit is {MAX_WEIGHT:,}.")
@@ -63,6 +66,24 @@ class BlockBaskets:
             self.families = columns_of(key_text(columns.item, self.values), columns.feature_names)
 
 
+def _regrouped(blocks: Blocks) -> Blocks:
+    """From single rows, new blocks that will each read the rows of some baskets from all the old ones."""
+    workers = blocks.workers
+    parts = min(1 << 16, ceil(2 * workers.threads * blocks.need / blocks.room))
+    workers.doing = lambda: "bringing each basket's rows together"
+    blocks.update(added, _deal, parts)
+    regrouped = [Block(workers.memory.spill) for _ in range(parts)]
+    for part, block in enumerate(regrouped):
+        block.notes["pieces"] = blocks.pieces(part)
+    return Blocks(regrouped, blocks.shape, workers)
+
+
+def _deal(block: Block, _: Workers, parts: int) -> None:
+    slab = block.pop(SLAB)
+    rows = slab.drop_columns(["bucket", "tid"]).append_column("tid", decoded(slab["tid"]))
+    block.deal(rows, slab["bucket"].to_numpy().astype(np.uint32) * np.uint32(parts) >> 16, parts)
+
+
 def _items(count: int) -> Items:
     return Items(np.arange(count), np.zeros(count, np.int32))
 
@@ -70,7 +91,8 @@ def _items(count: int) -> Items:
 def _read(
     block: Block, workers: Workers, columns: BasketColumns, taxonomy: list[pa.RecordBatch] | None, divide: Divide
 ) -> tuple[pa.Table, int]:
-    tables = Table.of([block.pop(SLAB)]), None if taxonomy is None else Table.of(taxonomy)
+    slabs = block.notes.pop("pieces") if "pieces" in block.notes else [block.pop(SLAB)]
+    tables = Table.of(slabs), None if taxonomy is None else Table.of(taxonomy)
     baskets = Baskets(*tables, columns.without_groups(), lambda *_: divide, workers)
     lists = baskets.pop_lists()
     if baskets.lines:

@@ -42,6 +42,10 @@ def test_python_examples_run(page):
     assert "kmeans" in run_python("\n".join(blocks(ROOT / page, "python")))
 
 
+def test_the_example_that_spills_runs():
+    assert "3000000" in run_python("\n".join(blocks(ROOT / "docs" / "scaling.md", "python")))
+
+
 def test_the_function_that_the_manual_adds_works():
     (declaration,) = blocks(ROOT / "docs" / "architecture.md", "python")
     listing = """

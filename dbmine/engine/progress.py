@@ -56,11 +56,15 @@ class Progress:
                 self._shown.update({"text/plain": text}, raw=True)
             else:
                 self._shown = ipython.display.display({"text/plain": text}, raw=True, display_id=True)
-        elif sys.stderr is not None and sys.stderr.isatty():
+        elif _is_terminal():
             self._shown = True
             _write(_DRAW.format(text[: shutil.get_terminal_size().columns - 1]))
         else:
             self._due = float("inf")
+
+
+def _is_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
 
 
 def _write(text: str) -> None:

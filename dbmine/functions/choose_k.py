@@ -65,7 +65,7 @@ def _labelling(source: MetricInput, arguments: Arguments, group: Group) -> tuple
 
         def fitted(k: int) -> tuple[Array, float]:
             if method == "gmm":
-                found = cluster_fits.gmm(space, given | {"k": k}, True, workers)
+                found = cluster_fits.gmm(space, given | {"k": k}, True, True, workers)
             else:
                 found = cluster_fits.kmeans(space, given | {"k": k}, True, None, workers)
             return used_codes(found.fields[0])[1], found.figures.get("bic", np.nan) if len(

@@ -26,6 +26,7 @@ from dbmine.passes.blocks import VALUES, Block, Blocks, added, split_blocks
 
 Array = np.ndarray
 _ITERATION_LIMIT = 20_000
+_CHANCES_AT_ONCE = 1 << 22
 _MOST_COVARIANCES = 50_000_000
 
 
@@ -77,7 +78,7 @@ def _aligned(centres: Array, encoding: Sequence[Encoded], earlier: ClusterModel)
     return aligned_numbers(centres[:, is_shared], encode_centres(theirs, encoding)[:, is_shared], earlier.numbers)
 
 
-def gmm(space: Space, given: Arguments, allow_fewer: bool, workers: Workers) -> Fitted:
+def gmm(space: Space, given: Arguments, allow_fewer: bool, labels_rows: bool, workers: Workers) -> Fitted:
     blocks, extents, start = Blocks.of(space.points, workers), space.extents, _start(space, given)
     if given["k"] * blocks.shape[1] ** 2 > _MOST_COVARIANCES:
         raise MiningError(f"{given['k']:,} covariances of {blocks.shape[1]:,} axes are too large. Use fewer of either.")
@@ -96,7 +97,9 @@ def gmm(space: Space, given: Arguments, allow_fewer: bool, workers: Workers) -> 
     order = order_by_centre(fit.mixture.means, extents)
     mixture = Mixture(*(part[order] for part in fit.mixture))
     components = mixture.components(floors > 0)
-    sizes, likelihood = blocks.fold(added, _sizes_and_likelihood, components, space.points is not blocks)
+    sizes, likelihood = blocks.fold(
+        added, _sizes_and_likelihood, components, labels_rows and space.points is not blocks
+    )
     numbers = numbers_by_size(sizes)
     in_units = float(np.log(axis_factors(encoding)[floors > 0]).sum())  # A density is per unit of the data's own.
     likelihood += in_units * len(blocks)
@@ -114,14 +117,18 @@ def gmm(space: Space, given: Arguments, allow_fewer: bool, workers: Workers) -> 
         "log_likelihood": likelihood,
         "bic": parameters * np.log(len(blocks)) - 2 * likelihood,
     }
-    return _fitted(model, figures, fields_of, space, blocks)
+    return _fitted(model, figures, fields_of, space, blocks) if labels_rows else Fitted(model, [], figures)
 
 
 def _sizes_and_likelihood(block: Block, workers: Workers, components: Components, keeps: bool) -> tuple[Array, float]:
-    labels, _, densities = found = chances_of(block[VALUES], components, workers)
+    points, k, parts = block[VALUES], len(components[0]), []
+    step = len(points) if keeps else _CHANCES_AT_ONCE // k
+    for start in range(0, len(points) or 1, max(step, 1)):
+        labels, _, densities = found = chances_of(points[start : start + max(step, 1)], components, workers)
+        parts.append((np.bincount(labels, minlength=k), float(densities.sum())))
     if keeps:
         block.notes["chances"] = found
-    return np.bincount(labels, minlength=len(components[0])), float(densities.sum())
+    return added(parts)
 
 
 def _floors(blocks: Blocks, given: list[Encoded], share: float, covariance: str) -> tuple[list[Encoded], Array]:

@@ -83,7 +83,10 @@ def _gmm(source: MetricInput, arguments: Arguments) -> Fit:
         from dbmine.functions.cluster_fits import gmm
 
         space = source.space(group)
-        return space and (space.used, gmm(space, arguments, not group.is_whole_table, group.workers))
+        return space and (
+            space.used,
+            gmm(space, arguments, not group.is_whole_table, "prefix" in arguments, group.workers),
+        )
 
     return fit
 
@@ -124,6 +127,8 @@ def _plan_labels(method: Method, shape: Shape, arguments: Arguments) -> Plan:
 
     plan = source.labelling(shape, label)
     in_passes = InPasses(source).labelling(shape, lambda group: (found := fit(group)) and found[1].fields_of)
+    if method is _gmm:  # Each row gets its k probabilities, which are copied on their way out.
+        plan = replace(plan, growth=plan.growth + 3 * arguments["k"] / (len(source.selection.columns) + 3))
     return replace(plan, advice=_ADVICE) if method is _kmedoids else replace(plan, in_passes=in_passes)
 
 

@@ -69,7 +69,10 @@ class Learner:
     def _grow(self, examples: Examples, categories: Array, threaded: bool) -> Grown:
         averaged = averaged_features(self._prepared.nominal, categories, examples.weights.sum())
         grower = Grower(self._prepared, averaged, self._settings.limits, self._workers, threaded)
-        return grower.grow(examples, len(self.target.classes))
+        self._workers.doing = grower.progress
+        grown = grower.grow(examples, len(self.target.classes))
+        self._workers.doing = lambda: "pruning"
+        return grown
 
     def _as_tree(self, grown: Grown) -> Tree:
         return as_tree(grown, self._settings.algorithm, self.target, self.features)

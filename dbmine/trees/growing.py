@@ -146,7 +146,10 @@ class Grower:
         self._made: list[tuple[Array, Array, Array]] = []
         self._splits: list[tuple[Array, Array, Array]] = []
         self._subsets = [np.zeros((0, 2), np.int64)]
-        self._node_count = 1
+        self._node_count, self._depth = 1, 0
+
+    def progress(self) -> str:
+        return f"level {self._depth + 1}, {self._node_count:,} nodes"
 
     def grow(self, examples: Examples, class_count: int) -> Grown:
         rows, root = len(examples.rows), np.zeros(1, np.int32)
@@ -160,6 +163,7 @@ class Grower:
             )
         while waiting:
             level = waiting.pop()
+            self._depth = level.depth
             # Missing values multiply the slots. Taking half the nodes at a time keeps memory near the table's size.
             if level.bounds[-1] > 2 * rows + _WORTH_THREADS and len(level.nodes) > 1:
                 middle = len(level.nodes) // 2

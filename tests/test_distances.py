@@ -161,3 +161,34 @@ def test_metric_options(con):
     refused(con, "FROM distances(t, 'id', flags := ['n'])", "'n'", "0 or 1")
     refused(con, "FROM distances(t, 'id', flags := ['size'])", "'size'", "BOOLEAN")
     refused(con, "FROM distances(t, 'id', metric := 'cosine', flags := ['n'])", "gower")
+
+
+@pytest.mark.parametrize("function", ["euclidean", "manhattan", "sine_distance", "matching_distance", "jaccard"])
+@pytest.mark.parametrize("where", ["", "WHERE list_count(a) = 3"])
+def test_a_null_member_concerns_only_its_own_row(con, function, where):
+    kind = "BOOLEAN" if function == "jaccard" else "DOUBLE"
+    lists = [[1, 0, 1], [1, None, 0], None, [0, 1, 1]]
+    con.execute(f"CREATE TABLE t AS SELECT unnest(?)::{kind}[] AS a, [1, 1, 0]::{kind}[] AS b", [lists])
+    alone = [value(con, f"SELECT {function}(?::{kind}[], [1, 1, 0]::{kind}[])", own) for own in lists]
+    assert column(con, f"SELECT {function}(a, b) FROM t {where}") == (alone[::3] if where else alone)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("shape", ["even", "tied", "one far row"])
+def test_neighbors_on_many_axes(con, metric, shape, monkeypatch):
+    from dbmine.distances import pairs
+
+    screened, screen = [], pairs.screen_neighbors
+    monkeypatch.setattr(pairs, "screen_neighbors", lambda *given: screened.append(screen(*given)))
+    chance = np.random.default_rng(len(shape))
+    points = chance.integers(2, size=(2501, 23)).astype(float) if shape == "tied" else chance.normal(size=(2501, 23))
+    points[::50], points[7] = points[1], 0
+    points[9] *= 1e9 if shape == "one far row" else 1
+    create_points(con, points)
+    options = f"metric := '{metric}', scale := 'none'"
+    found = f"SELECT * FROM neighbors(t, 'id', 3, {options}) WHERE id % 10 < 2 OR id < 10 ORDER BY ALL"
+    answer = rows(con, found)
+    monkeypatch.setattr(pairs, "SCREENED", ())
+    expected = rows(con, found)
+    assert screened and [row[:-1] for row in answer] == [row[:-1] for row in expected]
+    assert [row[-1] for row in answer] == pytest.approx([row[-1] for row in expected], abs=1e-12)

@@ -11,7 +11,7 @@ import pytest
 from tests.commands import COMMAND
 from tests.helpers import run_python
 
-POINTS = "(SELECT random() AS x, random() AS y, random() < x AS label FROM range({}))"
+POINTS = "(SELECT random() AS x, random() AS y, random() < 0.4 AS label FROM range({}))"
 ONE_BASKET = "(SELECT range(26) AS basket UNION ALL SELECT list_filter(range(26), LAMBDA i: hash(i, n) % 9 > 0) FROM range(300000) t(n))"
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbmine.compute.jit import kernel
 from dbmine.compute.workers import Workers
 from dbmine.features.ranges import Axis, Number
 
@@ -119,20 +120,24 @@ def _best_test(feature: Binned, rows: Array, members: Array, wanted: int) -> tup
         scores -= _WORTH_A_BOUND * np.minimum(np.arange(len(order)), _MOST_LISTED)
         kept[order[: scores.argmax() + 1]] = True
         return scores.max(), kept
-    # By whether missing values pass, the first bin, and the bin after the last.
-    totals = [np.append(0, np.cumsum(own[:-1])) for own in (hits, everyone)]
-    inside = [
-        own - own[:, None] + np.array([0, missing])[:, None, None]
-        for own, missing in zip(totals, (hits[-1], everyone[-1]), strict=True)
-    ]
-    costs = np.where(feature.lengths > 0, 1e-9 * feature.lengths, 0.0)
-    costs[1:-1] += _WORTH_A_BOUND
-    scores = (
-        2 * inside[0] / (np.maximum(inside[1], 0) + wanted)
-        - costs
-        - costs[:, None]
-        - np.array([0, _WORTH_A_BOUND])[:, None, None]
-    )
-    with_missing, first, stop = np.unravel_index(scores.argmax(), scores.shape)
+    score, with_missing, first, stop = _best_range(hits, everyone, feature.lengths, wanted)
     kept[first:stop], kept[-1] = True, with_missing or (not everyone[-1] and stop - first == feature.bins - 1)
-    return scores.max(), kept
+    return score, kept
+
+
+@kernel
+def _best_range(hits: Array, everyone: Array, lengths: Array, wanted: int) -> tuple[float, int, int, int]:
+    """Its score, whether missing values pass, its first bin, and the bin after its last."""
+    bins, best = len(lengths), (-np.inf, 0, 0, 0)
+    costs = np.empty(bins)
+    for edge in range(bins):
+        costs[edge] = 1e-9 * lengths[edge] + _WORTH_A_BOUND * (0 < edge < bins - 1)
+    for with_missing in range(1 + (hits[-1] > 0)):
+        for first in range(bins):
+            inside, rows = hits[-1] * with_missing, everyone[-1] * with_missing
+            for stop in range(first, bins):
+                score = 2 * inside / (rows + wanted) - costs[stop] - costs[first] - _WORTH_A_BOUND * with_missing
+                if score > best[0]:
+                    best = score, with_missing, first, stop
+                inside, rows = inside + hits[stop], rows + everyone[stop]
+    return best

@@ -6,7 +6,9 @@ import numpy as np
 
 from dbmine.compute.jit import kernel
 from dbmine.compute.workers import Workers
-from dbmine.distances.metric import STRIP, TOLERANCE, Metric, measure, tie_key
+from dbmine.distances.metric import STRIP, Metric, measure
+from dbmine.distances.nearest import NO_KEY, offer
+from dbmine.distances.screening import SCREENED, screen_neighbors
 from dbmine.distances.tree import (
     IS_FLAT,
     LEAF_ROWS,
@@ -20,6 +22,8 @@ from dbmine.distances.tree import (
 )
 
 Array = np.ndarray
+_MANY_AXES, _TRIED_LEAVES = 8, 4
+_SCREENED_FOR_ONE = 10  # Pairs, in the time that the tree measures one.
 
 
 def pair_block(metric: Metric, columns: Array, names: Array, first: int, count: int) -> tuple[Array, Array, Array]:
@@ -51,10 +55,19 @@ def nearest_neighbors(points: Array, metric: Metric, k: int, workers: Workers) -
     tree = build_tree(points, metric, workers)
     found, distances = np.full((len(points), k), -1, np.int32), np.full((len(points), k), np.inf)
     leaves = tree.leaves()
-    blocks = workers.blocks(len(leaves), LEAF_ROWS * 4096)
-    workers.map(
-        lambda block: _neighbors(metric, *tree[:4], leaves[slice(*block)], found, distances, workers.stop), blocks
-    )
+
+    def search(own: Array) -> int:
+        return _neighbors(metric, *tree[:4], own, found, distances, workers.stop)
+
+    if metric[0] in SCREENED and points.shape[1] >= _MANY_AXES and len(leaves) > 8 * _TRIED_LEAVES:
+        tried = leaves[:: len(leaves) // _TRIED_LEAVES][:_TRIED_LEAVES].copy()
+        measured = sum(workers.map(search, np.array_split(tried, _TRIED_LEAVES)))
+        queries = (tree.nodes[tried, STOP] - tree.nodes[tried, START]).sum()
+        found[:], distances[:] = -1, np.inf
+        if measured * _SCREENED_FOR_ONE > queries * len(points):
+            screen_neighbors(points, metric, found, distances, workers)
+            return found, distances
+    workers.map(lambda block: search(leaves[slice(*block)]), workers.blocks(len(leaves), LEAF_ROWS * 4096))
     return found, distances
 
 
@@ -69,29 +82,25 @@ def _neighbors(
     found: Array,
     distances: Array,
     stop: Array,
-) -> None:
+) -> int:
+    """Counts the pairs that it measures."""
     point, out, spare = np.empty(len(columns)), np.empty(LEAF_ROWS), np.empty(STRIP)
     stack, k = np.empty(len(nodes) + 4, np.int32), found.shape[1]
-    keys = np.empty(k, np.int64)
+    keys, measured = np.empty(k, np.int64), 0
     for home in leaves:
-        for own in range(nodes[home, START], nodes[home, STOP] if not stop[0] else 0):
+        for own in range(nodes[home, START], nodes[home, STOP]):
+            if stop[0]:
+                return measured
             load_point(columns, own, point)
-            row, leaf, reach = rows[own], start_at(home, stack), np.inf
-            for place in range(k):
-                keys[place] = np.iinfo(np.int64).max
+            nearest, near_distances = found[rows[own]], distances[rows[own]]
+            keys[:], leaf, reach = NO_KEY, start_at(home, stack), np.inf
             while leaf >= 0:
                 start, is_flat = nodes[leaf, START], nodes[leaf, IS_FLAT]
                 measure(metric, point, columns, start, out[: distinct_count(nodes, leaf)], spare)
+                measured += distinct_count(nodes, leaf)
                 for step in range(min(nodes[leaf, STOP] - start, k + 1 if is_flat else LEAF_ROWS)):
                     distance = out[0 if is_flat else step]
                     if distance <= reach and start + step != own:
-                        place, key, other = k, tie_key(distance), rows[start + step]
-                        while place and (key, other) < (keys[place - 1], found[row, place - 1]):
-                            if place < k:
-                                keys[place], found[row, place] = keys[place - 1], found[row, place - 1]
-                                distances[row, place] = distances[row, place - 1]
-                            place -= 1
-                        if place < k:
-                            keys[place], found[row, place], distances[row, place] = key, other, distance
-                            reach = distances[row, k - 1] * (1 + 100 * TOLERANCE)
+                        reach = offer(keys, nearest, near_distances, np.int64(rows[start + step]), distance)
                 leaf = next_leaf(metric, nodes, boxes, point, reach, stack)
+    return measured

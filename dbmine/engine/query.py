@@ -33,7 +33,8 @@ ON_WORKERS = "dbmine_on_dask_workers"
 """The step's name is what EXPLAIN shows."""
 _FILES = "SELECT {'file': file, 'zone': current_setting('TimeZone')} AS __dbmine_fields FROM glob($pattern)"
 _BYTES_FOR_A_ROW = """
-SELECT coalesce(TRY(parse_formatted_bytes(current_setting('memory_limit'))), 1e12) / (count(*) + 1) AS bytes FROM $source
+SELECT coalesce(TRY(parse_formatted_bytes(current_setting('memory_limit'))), 1e12) / (count(*) + 1) AS bytes
+FROM $source
 """
 _ROOMY, _CRAMPED = 512, 40
 _FEEDING = """CASE WHEN dbmine_feed((SELECT handle + $slot FROM __dbmine_job), $fields)

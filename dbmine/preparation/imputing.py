@@ -66,6 +66,6 @@ class Guessers:
             np.full(len(values), np.nan),
         )
         if len(rows):
-            _, classes, _, best, _ = self._paths.predict(values[rows], self._places[groups[rows]])
-            guesses[rows] = self._values[classes[best]]
+            _, _, _, winners, _, _ = self._paths.predict(values[rows], self._places[groups[rows]])
+            guesses[rows] = self._values[winners]
         return guesses

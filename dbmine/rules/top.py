@@ -27,7 +27,15 @@ def top_rules(miner: Miner, k: int, floors: Array, options: RuleOptions, limit: 
     safe, trying = _first_counts(miner, floors)  # At `safe` a group is known to have too few rules.
     is_open = np.ones(len(floors), bool)
     budget, rules_allowed = _budgets(k, len(floors))
+    was_last = np.zeros(len(floors), bool)
     while is_open.any():
+        # At a count of 1 every subset of every basket is frequent, so those groups go shortest first at once.
+        trying = np.where((trying == 1) & (safe > 2), 2, trying)
+        if (is_last := is_open & (trying == 1) & ~was_last).any():
+            was_last, is_open = was_last | is_last, is_open & ~is_last
+            yield from _shortest_first(miner, k, trying, is_last, options, limit)
+            is_open |= is_last
+            continue
         allowed = min(limit, budget), min(limit, rules_allowed)
         try:
             rules = miner.rules(np.where(is_open, trying, _NEVER), options, *allowed)

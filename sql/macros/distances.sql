@@ -8,11 +8,14 @@ CREATE OR REPLACE TEMP MACRO dbmine_fail(name, message) AS CAST(name || ': ' || 
 CREATE OR REPLACE TEMP MACRO dbmine_unequal(name, a, b) AS
     dbmine_fail(name, 'the lists must be equally long, but they have ' || len(a) || ' and ' || len(b) || ' values.');
 
--- NULL and NaN are missing, and make the distance NULL. The sum of the values shows them and infinity at once.
+-- DuckDB's list arithmetic fails on a NULL in any row of its batch, even one that a CASE has set aside.
+CREATE OR REPLACE TEMP MACRO dbmine_numbers(a) AS
+    list_transform(a::DOUBLE[], LAMBDA dbmine_value: coalesce(dbmine_value, 'nan'::DOUBLE));
+
+-- NaN is missing, and makes the distance NULL. The sum of the values shows it and infinity at once.
 CREATE OR REPLACE TEMP MACRO dbmine_if_numbers(name, a, b, distance) AS
     CASE
         WHEN len(a) <> len(b) THEN dbmine_unequal(name, a, b)
-        WHEN list_position(a, NULL) IS NOT NULL OR list_position(b, NULL) IS NOT NULL THEN NULL
         WHEN isfinite(list_inner_product(a, b)) THEN distance
         WHEN list_has_any(a || b, ['inf', '-inf']::DOUBLE[])
             THEN dbmine_fail(name, 'a list of ' || len(a) || ' values holds infinity. Filter it out, or make it NULL.')
@@ -47,7 +50,7 @@ CREATE OR REPLACE TEMP MACRO dbmine_minkowski(name, a, b, q, weights) AS
                 )
             END)
         END,
-        a::DOUBLE[], b::DOUBLE[], q::DOUBLE, weights::DOUBLE[]
+        dbmine_numbers(a), dbmine_numbers(b), q::DOUBLE, weights::DOUBLE[]
     );
 
 CREATE OR REPLACE TEMP MACRO minkowski(a, b, q, weights := NULL) AS dbmine_minkowski('minkowski', a, b, q, weights);
@@ -69,7 +72,7 @@ CREATE OR REPLACE TEMP MACRO sine_distance(a, b) AS
                 dbmine_unit(u), dbmine_unit(v)
             )
         END),
-        a::DOUBLE[], b::DOUBLE[]
+        dbmine_numbers(a), dbmine_numbers(b)
     );
 
 -- A position where either value is NULL is left out.

@@ -52,7 +52,7 @@ def _by_feature(method: str, threshold: float, clips: bool) -> tuple[Any, Any]:
         ranges = by_group(learnt, len(features), 3)
 
         def apply(values: Array, groups: Array) -> list[pa.Array]:
-            scores, worst, caps = worst_features(values, groups, ranges, threshold, _TIE)
+            scores, worst, caps = worst_features(values, groups, ranges, threshold, _TIE, clips)
             return _verdicts(scores, worst, threshold, caps if clips else None)
 
         return apply

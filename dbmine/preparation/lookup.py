@@ -38,20 +38,21 @@ def _project(points: Array, groups: Array, centres: Array, matrices: Array, out:
 
 @kernel
 def worst_features(
-    values: Array, groups: Array, ranges: Array, threshold: float, tie: float
+    values: Array, groups: Array, ranges: Array, threshold: float, tie: float, clips: bool
 ) -> tuple[Array, Array, Array]:
     """Each row's highest score by `usual_range` and its feature, and the caps of the values that pass the threshold."""
-    scores, worst, caps = np.full(len(values), np.nan), np.zeros(len(values), np.int32), np.full(values.shape, np.nan)
+    scores, worst = np.empty(len(values)), np.empty(len(values), np.int32)
+    caps = np.full((len(values) * clips, values.shape[1]), np.nan)
     for row in range(len(values)):
+        own, highest, place = ranges[groups[row]], -1.0, 0
         for feature in range(values.shape[1]):
-            value, group = values[row, feature], groups[row]
-            lower, upper, unit = ranges[group, feature, 0], ranges[group, feature, 1], ranges[group, feature, 2]
-            if value == value and unit == unit:
-                score = max(lower - value, value - upper) / unit if value < lower or value > upper else 0.0
-                if not score <= scores[row]:
-                    scores[row], worst[row] = score, feature
-                if score > threshold * tie:
-                    caps[row, feature] = lower - threshold * unit if value < lower else upper + threshold * unit
+            value, lower, upper, unit = values[row, feature], own[feature, 0], own[feature, 1], own[feature, 2]
+            beyond = np.maximum(lower - value, value - upper)
+            score = 0.0 if beyond <= 0 else beyond / unit
+            highest, place = score if score > highest else highest, feature if score > highest else place
+            if clips and score > threshold * tie:
+                caps[row, feature] = lower - threshold * unit if value < lower else upper + threshold * unit
+        scores[row], worst[row] = highest if highest >= 0 else np.nan, place
     return scores, worst, caps
 
 

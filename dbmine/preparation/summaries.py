@@ -24,6 +24,19 @@ def known(values: Array) -> Array:
     return values[values == values]
 
 
+def _ascending(values: Array) -> Array:
+    """The known ones. numpy's vectorised sort is quicker than its selection, but gives up on NaN."""
+    values = np.fmin(values, np.inf)
+    values.sort()
+    return values[: values.searchsorted(np.inf)]
+
+
+def _quantile(ascending: Array, share: float) -> float:
+    below, part = divmod((len(ascending) - 1) * share, 1)
+    low, high = ascending[int(below)], ascending[int(below) + (part > 0)]
+    return low + (high - low) * part
+
+
 def typical(values: Array, method: str) -> float:
     """A tie for the mode goes to the smaller value."""
     if not len(values := known(values)):
@@ -38,9 +51,9 @@ def typical(values: Array, method: str) -> float:
 
 def usual_range(values: Array, method: str) -> tuple[float, float, float]:
     """Where a score starts to count downwards and upwards, and its unit: the quartiles, or the mean twice."""
-    if not len(values := known(values)):
+    if not len(values := _ascending(values) if method == "iqr" else known(values)):
         return np.nan, np.nan, np.nan
-    lower, upper = np.quantile(values, [0.25, 0.75]) if method == "iqr" else (0.0, 0.0)
+    lower, upper = (_quantile(values, 0.25), _quantile(values, 0.75)) if method == "iqr" else (0.0, 0.0)
     if lower < upper:
         return lower, upper, upper - lower
     mean = typical(values, "mean")

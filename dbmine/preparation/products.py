@@ -43,8 +43,8 @@ class Products(NamedTuple):
                 unit = np.ones((len(span), 1))
             totals, counts = columns.sum(axis=1, keepdims=True), np.full((1, 1), columns.shape[1], float)
             if np.isnan(totals).any():
-                known = (columns == columns).astype(float)
-                columns = np.fmax(columns, 0) + np.fmin(columns, 0, out=columns)  # NaN becomes 0, with no branch.
+                is_known = columns == columns
+                known, columns = is_known.astype(float), np.where(is_known, columns, 0)
                 cross, totals, counts = columns @ columns.T, columns @ known.T, known @ known.T
                 squares = np.square(columns, out=columns) @ known.T
             else:

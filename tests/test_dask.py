@@ -97,6 +97,14 @@ def test_baskets_of_every_shape(both, seed):
     assert_close(*(answer(each, query) for each in both))
 
 
+@pytest.mark.parametrize("names", [["a[1]", "a1"], ["a*", "a?", "ab"]])
+def test_a_files_name_is_not_a_pattern(both, tmp_path, names):
+    for number, name in enumerate(names):
+        both[1].execute(f"COPY (SELECT range AS tid, {number} AS item FROM range(9)) TO '{tmp_path}/{name}.parquet'")
+    for call in ("kmeans_fit({}, 1)", "frequent_itemsets({}, 0.1)"):
+        assert_close(*(answer(con, "FROM " + call.format(f"'{tmp_path}/*.parquet'")) for con in both))
+
+
 def test_other_calls_stay_local(both):
     both[0].execute("CREATE OR REPLACE VIEW people AS FROM 'people *.parquet'")
     for call in ("kmeans_fit(people, 2", "kmeans('all people.parquet', 2", "tree_fit('all people.parquet', 'y'"):
@@ -131,7 +139,7 @@ def test_errors_come_back_clean(both, folder):
 def test_workers_write_scored_files(both, tmp_path, model, scorer):
     remote, query = both[0], f"SELECT * EXCLUDE (far), round(x) + 1 FROM {scorer} WHERE n > 0 -- it's a comment\n"
     remote.execute(f"CREATE OR REPLACE TABLE m AS FROM {model}")
-    copy = f"COPY ({query}) TO '{tmp_path}/it''s out' (FORMAT parquet, PER_THREAD_OUTPUT, COMPRESSION zstd)"
+    copy = f"COPY ({query}) TO '{tmp_path}/it''s [out]' (FORMAT parquet, PER_THREAD_OUTPUT, COMPRESSION zstd)"
     assert is_remote(remote, copy)
     expected, count = answer(remote, query), value(remote, copy)
     assert count == len(expected) and len(list(tmp_path.glob("*/*"))) > 1

@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from dbmine.compute.memory import Settings
 from dbmine.errors import MiningError
+from dbmine.features.schema import exact_pattern
 from dbmine.rewrite.copies import ROWS
 from dbmine.syntax import Node, array, call, column, identifier, literal, render, sql
 
@@ -30,7 +31,8 @@ class Share(NamedTuple):
 
     def view(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Whole files, if there are enough to share evenly. Otherwise a range of each file's rows."""
-        rows = sql(_FILES, all=array(map(literal, self.files)))
+        patterns = list(map(exact_pattern, self.files))
+        rows = sql(_FILES, all=array(map(literal, patterns)))
         assert isinstance(rows, exp.Select)
         if not self.can_cut or len(self.files) % self.shares == 0 or len(self.files) >= _FILES_PER_SHARE * self.shares:
             own = self.files[self.place :: self.shares]
@@ -38,7 +40,7 @@ class Share(NamedTuple):
         else:
             sizes = "SELECT file_name, num_rows FROM parquet_file_metadata(?)"
             parts = []
-            for name, size in connection.execute(sizes, [self.files]).fetchall():
+            for name, size in connection.execute(sizes, [patterns]).fetchall():
                 start, stop = (literal(size * place // self.shares) for place in (self.place, self.place + 1))
                 template = "__dbmine_file = $name AND file_row_number >= $start AND file_row_number < $stop"
                 parts.append(rows.where(sql(template, name=literal(name), start=start, stop=stop)))

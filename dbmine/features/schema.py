@@ -103,3 +103,8 @@ class Schema:
 def is_parquet(table: str) -> bool:
     """Whether a table argument is a path or a pattern that DuckDB reads as Parquet."""
     return table.lower().endswith(".parquet")
+
+
+def exact_pattern(path: str) -> str:
+    """DuckDB takes every path for a pattern, even one that it listed itself. Only web addresses are left alone."""
+    return path if path.startswith(("http://", "https://")) else re.sub(r"[*?[]", r"[\g<0>]", path)

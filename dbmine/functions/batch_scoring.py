@@ -2,6 +2,7 @@
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
+from dbmine.features.schema import exact_pattern
 from dbmine.functions.arguments import TABLE, VALUE, required
 from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, result_field
 from dbmine.functions.feature_input import Tables
@@ -20,7 +21,7 @@ def _plan(arguments: Arguments) -> Plan:
     feeds = {
         "tbl": Feed({"file": literal(True)}),
         "models": Feed({"row": models}),
-        "folder contents": Feed({"files": sql(_TAKEN, folder=literal(arguments["folder"]))}),
+        "folder contents": Feed({"files": sql(_TAKEN, folder=literal(exact_pattern(arguments["folder"])))}),
     }
     return Plan(feeds, fit, COUNT, {"Count": result_field("count")}, on_workers=True)
 

@@ -147,6 +147,20 @@ def test_workers_write_scored_files(both, tmp_path, model, scorer):
     refused(remote, copy, "is not empty")
 
 
+def test_workers_score_as_the_session_would(both, tmp_path):
+    con = both[0].cursor()
+    for name in "aA":
+        con.execute(f"COPY (SELECT range AS n, 'Yes' AS y FROM range(9)) TO '{tmp_path}/{name}.parquet'")
+    con.execute("SET SESSION integer_division = true; SET SESSION default_collation = 'nocase'")
+    con.execute("CREATE TEMP TABLE one AS FROM kmeans_fit((SELECT 1 AS n), 1)")
+    query = f"SELECT n / 2, upper(y) FROM cluster_predict(one, '{tmp_path}/*.parquet') WHERE y = 'YES'"
+    copy = f"COPY ({query}) TO '{tmp_path}/{{}}' (FORMAT parquet, PER_THREAD_OUTPUT)"
+    assert is_remote(con, copy) and value(con, copy.format("out")) == 18
+    assert answer(con, f"FROM '{tmp_path}/out/*.parquet'") == answer(con, query)
+    con.execute("CREATE TEMP MACRO upper(text) AS text || '!'")
+    refused(con, copy.format("other"), "your macro 'upper'")
+
+
 @pytest.mark.parametrize(
     "query",
     [
@@ -161,6 +175,7 @@ def test_workers_write_scored_files(both, tmp_path, model, scorer):
         "FROM {} WHERE id IN (FROM range(4))",
         "FROM {}, range(2)",
         "FROM {} WHERE id > ?",
+        "SELECT [y]::own_type[] FROM {}",
     ],
 )
 def test_a_copy_that_needs_more_than_its_row_stays_local(query):

@@ -49,7 +49,8 @@ def detach(address: str) -> None:
 def _run(cluster: Cluster, planned: Call, tables: Mapping[str, Table], workers: Workers) -> Result:
     (name, listing), *others = tables.items()
     names, paths = [each.name for each in first_columns(planned)], sorted(map(located, listing.values("file")))
-    files = Share(paths, 0, 1, "file_row_number" not in map(str.lower, names), listing.values("zone")[0])
+    session = {setting: listing.values(setting)[0] for setting in clusters.SETTINGS}
+    files = Share(paths, 0, 1, "file_row_number" not in map(str.lower, names), session)
     if planned.function == COPY_ON_WORKERS.name:
         return scoring.copy(cluster, planned, files, tables, workers)
     local = planned._replace(scheduler="")

@@ -1,7 +1,7 @@
 """A worker's share of the Parquet files, and the shuffle that brings equal keys to one worker."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +18,7 @@ from dbmine.rewrite.copies import ROWS
 from dbmine.syntax import Node, array, call, column, identifier, literal, render, sql
 
 _FILES = "SELECT * EXCLUDE (__dbmine_file) FROM read_parquet($all, filename := '__dbmine_file')"
+_NAME = '(__dbmine_file COLLATE "binary")'  # Whatever the session's default_collation.
 _FILES_PER_SHARE = 4
 
 
@@ -27,7 +28,8 @@ class Share(NamedTuple):
     place: int
     shares: int
     can_cut: bool
-    time_zone: str
+    session: Mapping[str, str]
+    """The caller's settings."""
 
     def view(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Whole files, if there are enough to share evenly. Otherwise a range of each file's rows."""
@@ -36,13 +38,13 @@ class Share(NamedTuple):
         assert isinstance(rows, exp.Select)
         if not self.can_cut or len(self.files) % self.shares == 0 or len(self.files) >= _FILES_PER_SHARE * self.shares:
             own = self.files[self.place :: self.shares]
-            rows = rows.where(column("__dbmine_file").isin(*map(literal, own)) if own else exp.false())
+            rows = rows.where(sql(_NAME).isin(*map(literal, own)) if own else exp.false())
         else:
             sizes = "SELECT file_name, num_rows FROM parquet_file_metadata(?)"
             parts = []
             for name, size in connection.execute(sizes, [patterns]).fetchall():
                 start, stop = (literal(size * place // self.shares) for place in (self.place, self.place + 1))
-                template = "__dbmine_file = $name AND file_row_number >= $start AND file_row_number < $stop"
+                template = f"{_NAME} = $name AND file_row_number >= $start AND file_row_number < $stop"
                 parts.append(rows.where(sql(template, name=literal(name), start=start, stop=stop)))
             rows = exp.union(*parts, distinct=False) if len(parts) > 1 else parts[0]
         create_view(connection, rows)
@@ -52,7 +54,7 @@ class Dealt(NamedTuple):
     """What the shuffle brought, as Parquet files' bytes."""
 
     pieces: list[bytes]
-    time_zone: str
+    session: Mapping[str, str]
 
 
 def located(path: str) -> str:
@@ -72,7 +74,7 @@ def worker_settings() -> tuple[int, Settings]:
 
 
 @contextmanager
-def database(time_zone: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
+def database(session: Mapping[str, str]) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
     """With a private folder. Dask clears a killed worker's folders when the next one starts."""
     threads, settings = worker_settings()
     with TemporaryDirectory(prefix="dbmine-", dir=settings.directory) as folder:
@@ -80,7 +82,9 @@ def database(time_zone: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]
         config |= {"memory_limit": f"{settings.limit * 3 // 4}B"} if settings.limit < Settings().limit else {}
         try:
             with duckdb.connect(config=config) as connection:  # type: ignore[arg-type]
-                connection.execute("SET enable_progress_bar = false; SET TimeZone = ?", [time_zone])
+                connection.execute("SET enable_progress_bar = false")
+                for name, value in session.items():
+                    connection.execute(f"SET {render(identifier(name))} = {render(literal(value))}")
                 yield connection, Path(folder)
         except (duckdb.Error, OSError) as error:
             raise MiningError(f"on the worker at {get_worker().address}: {error}") from None
@@ -88,7 +92,7 @@ def database(time_zone: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]
 
 def deal(share: Share, columns: Sequence[str], keys: Sequence[Node], parts: int) -> list[list[bytes]]:
     """The share's rows for each part, by the hash of their keys."""
-    with database(share.time_zone) as (connection, folder):
+    with database(share.session) as (connection, folder):
         share.view(connection)
         part = sql("$hash % $parts AS __dbmine_part", hash=call("hash", *keys), parts=literal(parts))
         rows = connection.sql(render(exp.select(*map(column, columns), part).from_(ROWS)))

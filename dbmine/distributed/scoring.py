@@ -9,6 +9,7 @@ from sqlglot import exp
 from dbmine.compute.workers import Workers
 from dbmine.distributed.cluster import Cluster
 from dbmine.distributed.files import Share, database, located
+from dbmine.engine import macros
 from dbmine.engine.planner import Call, checked_arguments
 from dbmine.engine.registration import register
 from dbmine.errors import MiningError, show
@@ -17,6 +18,7 @@ from dbmine.features.table import Table
 from dbmine.functions.batch_scoring import COUNT
 from dbmine.functions.declaration import Result
 from dbmine.rewrite.copies import MODELS
+from dbmine.rewrite.script import Script
 from dbmine.syntax import cast, identifier, literal, render
 
 _MOST_SHARES = 4  # For each worker, so that a quicker one takes more.
@@ -27,6 +29,12 @@ def copy(cluster: Cluster, planned: Call, files: Share, tables: Mapping[str, Tab
     folder, machines = located(given["folder"]), len(cluster.machines(workers))
     if tables["folder contents"].values("files") != [0]:
         raise MiningError(f"the folder {show(given['folder'])} is not empty. Name a new one, or empty it.")
+    own = set(tables["macros"].values("names")[0]) - macros.names()
+    if hidden := own & {call.name for call in Script(given["query"]).calls}:
+        raise MiningError(
+            f"your macro {show(min(hidden))} has a built-in function's name, and the workers have only the built-in. "
+            "Rename the macro."
+        )
     rows = tables["models"].column("row")
     models = pa.concat_arrays(rows) if rows else None
     if models is None:
@@ -42,7 +50,7 @@ def _write(
     share: Share, models: pa.RecordBatch, columns: Sequence[Column], query: str, folder: str, options: str
 ) -> int:
     """Whole or not at all, so it can run again if its worker is lost."""
-    with database(share.time_zone) as (connection, _):
+    with database(share.session) as (connection, _):
         share.view(connection)
         register(connection).register("__dbmine_sent", pa.table(models))
         typed = exp.select(*(cast(each.sql, each.type).as_(identifier(each.name)) for each in columns))

@@ -50,13 +50,13 @@ def cancel(fit: str) -> None:
 
 
 def load(shard: Shard, call_text: str, source: bytes, *dealt: list[bytes]) -> bytes:
-    """Gives its rows, and the room for a step. With `dealt`, those are the rows, and the share only has the zone."""
+    """Gives its rows, and the room for a step. With `dealt`, those are the rows, and the share has only settings."""
     with shard.lock:
         if not shard.changes:
             plan, share = plan_of(Call.from_text(call_text)), pickle.loads(source)
             shard.table = Table(shard.workers, Appetite(plan.growth, True))
             rows = selecting(next(iter(plan.feeds.values())), ROWS)
-            _feed(shard, rows, Dealt([piece for own in dealt for piece in own], share.time_zone) if dealt else share)
+            _feed(shard, rows, Dealt([piece for own in dealt for piece in own], share.session) if dealt else share)
             shard.table.finish()
             shard.blocks = shard.table.blocks if shard.table.blocks is not None else shard.table.as_blocks()
             shard.blocks.machine, shard.changes = shard.number, 1
@@ -64,7 +64,7 @@ def load(shard: Shard, call_text: str, source: bytes, *dealt: list[bytes]) -> by
 
 
 def _feed(shard: Shard, rows: exp.Select, source: Share | Dealt) -> None:
-    with database(source.time_zone) as (connection, folder):
+    with database(source.session) as (connection, folder):
         if isinstance(source, Share):
             source.view(connection)
         elif source.pieces:

@@ -12,6 +12,11 @@ if TYPE_CHECKING:
 
 VARIABLE = "dbmine_scheduler"
 """DuckDB's session variable that holds a connection's scheduler."""
+SETTINGS = (
+    *("TimeZone", "Calendar", "default_collation", "default_order", "default_null_order", "integer_division"),
+    *("ieee_floating_point_ops", "binary_as_string", "enable_geoparquet_conversion"),
+)
+"""Those that change what a file holds or an expression gives. Workers take them from the session."""
 
 
 class Remote(Protocol):

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from dbmine.engine.clusters import SETTINGS
 from dbmine.features.positions import ROW
 from dbmine.features.schema import Column, is_parquet
 from dbmine.functions.declaration import Feed, Plan
-from dbmine.syntax import Node, array, call, column, identifier, literal, sql, struct
+from dbmine.syntax import Node, array, call, cast, column, identifier, literal, sql, struct
 
 BLOCK_ROWS = 16384
 
@@ -31,7 +32,7 @@ _ROW_NUMBER = "row_number() OVER () - 1 AS __dbmine_row"
 _NUMBERED = f"SELECT * REPLACE ({_ROW_NUMBER}) FROM $source"
 ON_WORKERS = "dbmine_on_dask_workers"
 """The step's name is what EXPLAIN shows."""
-_FILES = "SELECT {'file': file, 'zone': current_setting('TimeZone')} AS __dbmine_fields FROM glob($pattern)"
+_FILES = "SELECT $fields AS __dbmine_fields FROM glob($pattern)"
 _BYTES_FOR_A_ROW = """
 SELECT coalesce(TRY(parse_formatted_bytes(current_setting('memory_limit'))), 1e12) / (count(*) + 1) AS bytes
 FROM $source
@@ -133,7 +134,7 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
             continue
         selections = [selecting(feed, sources.get(table))]
         if files and not slot:
-            steps.append(step(ON_WORKERS, sql(_FILES, pattern=literal(files)), materialized=True))
+            steps.append(step(ON_WORKERS, _listing(files), materialized=True))
             selections = [exp.select("*").from_(ON_WORKERS)]
         elif (feed.if_small or feed.if_large) and described[table].is_countable:
             steps.append(
@@ -167,6 +168,11 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
     body = sql(_RESULT, read=read, result=result)
     body.set("expressions", own + [_over(result, value).as_(identifier(name)) for name, value in columns.items()])
     return with_steps(body, steps, recursive=True)
+
+
+def _listing(pattern: str) -> Node:
+    settings = {name: cast(call("current_setting", literal(name)), "VARCHAR") for name in SETTINGS}
+    return sql(_FILES, fields=struct({"file": column("file"), **settings}), pattern=literal(pattern))
 
 
 def _by_size(feed: Feed, source: str) -> list[exp.Select]:

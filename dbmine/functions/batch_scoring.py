@@ -11,6 +11,8 @@ from dbmine.syntax import literal, sql, struct
 
 COUNT = Shape("copied", {"count": "BIGINT"})
 _TAKEN = "(SELECT count(*) FROM glob($folder || '/**'))"
+_MACROS = """(SELECT coalesce(list(lower(function_name)), []) FROM duckdb_functions()
+WHERE function_type = 'macro' AND NOT internal)"""
 
 
 def _plan(arguments: Arguments) -> Plan:
@@ -22,6 +24,7 @@ def _plan(arguments: Arguments) -> Plan:
         "tbl": Feed({"file": literal(True)}),
         "models": Feed({"row": models}),
         "folder contents": Feed({"files": sql(_TAKEN, folder=literal(exact_pattern(arguments["folder"])))}),
+        "macros": Feed({"names": sql(_MACROS)}),
     }
     return Plan(feeds, fit, COUNT, {"Count": result_field("count")}, on_workers=True)
 

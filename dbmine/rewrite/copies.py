@@ -84,4 +84,5 @@ def _is_by_row(query: str, scorer: str) -> bool:
     table = select.args["from_"].this
     is_plain = isinstance(table, exp.Table) and {name for name, own in table.args.items() if own} <= {"this", "alias"}
     found = list(select.find_all(exp.Query, exp.Window, exp.AggFunc, exp.Placeholder, exp.Parameter))
-    return is_plain and others == [scorer] and len(found) == 1
+    has_own_type = any(each.this == exp.DataType.Type.USERDEFINED for each in select.find_all(exp.DataType))
+    return is_plain and not has_own_type and others == [scorer] and len(found) == 1

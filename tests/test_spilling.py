@@ -152,6 +152,13 @@ def test_a_spilled_table_is_refused_for_the_same_reasons(people, query, mentions
         refused(people, query, *mentions)
 
 
+def test_intervals_are_the_same_items_however_they_are_fed(people):
+    spans = "SELECT range // 2 AS tid, [INTERVAL 1 MONTH, INTERVAL 30 DAY][1 + range % 2] AS item FROM range(20)"
+    people.execute(f"CREATE TABLE spans AS {spans}")
+    assert len(expected := answer(people, "FROM frequent_itemsets(spans, 0.5)")) == 3
+    assert answer(people, f"FROM frequent_itemsets(({spans}), 0.5)") == expected
+
+
 WIDE = (
     "CREATE VIEW t AS SELECT range % 997 AS a, range % 89 AS b, range % 7 AS c, range % 2 = 0 AS y FROM range(1500000)"
 )

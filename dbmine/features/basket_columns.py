@@ -90,6 +90,8 @@ class BasketColumns:
             return None
         if isinstance(self.items, Selection) or self.items.kind in ("list", "integer", "enum"):
             return None
+        if "INTERVAL" in self.items.type:  # SQL would group 1 month with 30 days, which the other queries keep apart.
+            return None
         item, known = comparable(self.items), sql("$tid IS NOT NULL", tid=self.tid[0].sql)
         return {"item": key_sql(self.items, item), "list": call("list", key_sql(self.tid[0]))}, [known], [item]
 

@@ -132,6 +132,10 @@ def test_errors_come_back_clean(both, folder):
             f"tree_fit('all people.parquet', {TREE}, group_by := 'region')",
             "tree_predict(m, 'people *.parquet', positive := 'yes')",
         ),
+        (
+            f"kmeans_fit('people 0.parquet', 2, {FEATURES}, group_by := 'flag') LIMIT 0",
+            "cluster_predict(m, 'people 1.parquet')",
+        ),
         (f"kmeans_fit('all people.parquet', 3, {FEATURES})", "cluster_predict((FROM m), 'all people.parquet')"),
         (f"pca_fit('all people.parquet', 2, {FEATURES})", "pca_transform('m', 'hive/*/*.parquet')"),
     ],

@@ -36,14 +36,17 @@ def copy(cluster: Cluster, planned: Call, files: Share, tables: Mapping[str, Tab
             "Rename the macro."
         )
     rows = tables["models"].column("row")
-    models = pa.concat_arrays(rows) if rows else None
-    if models is None:
-        raise MiningError("models has 0 rows. Fit one first.")
+    models = pa.RecordBatch.from_struct_array(pa.concat_arrays(rows)) if rows else _no_rows(given["models"].columns)
     count = machines * min(_MOST_SHARES, max(1, len(files.files) // machines))
-    task = pa.RecordBatch.from_struct_array(models), given["models"].columns, given["query"], folder, given["options"]
+    task = models, given["models"].columns, given["query"], folder, given["options"]
     futures = [cluster.submit_whole(_write, files._replace(place=place, shares=count), *task) for place in range(count)]
     workers.doing = lambda: f"{sum(future.done() for future in futures):,} of {count:,} files written"
     return Result.of_rows(COUNT, [(sum(cluster.finish(futures, (), workers) or ()),)])
+
+
+def _no_rows(columns: Sequence[Column]) -> pa.RecordBatch:
+    """The scorer decides what that means: with groups, no row has a model."""
+    return pa.record_batch({each.name: pa.nulls(0) for each in columns})
 
 
 def _write(

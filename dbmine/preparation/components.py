@@ -109,7 +109,7 @@ class Transformer:
         if self._plain and models.min() == 0:
             scores, gaps = project_columns(self._features.read(batch, any_order=True).T, *self._plain)
             if not gaps:
-                offsets = np.arange(0, scores.size + 1, scores.shape[1], np.int32)
+                offsets = np.arange(0, scores.size + 1, scores.shape[1], dtype=np.int32)
                 return pa.ListArray.from_arrays(offsets, scores.ravel())
         values, points = self._features.read(batch), np.zeros((len(batch), self._means.shape[1]))
         self._features.refuse_missing(values, self._strict[models])

@@ -198,7 +198,7 @@ DISTANCES = [
             {"dbmine": in_sql(_NEIGHBORS), "scikit-learn": scikit_learn_neighbors},
             _MEAN_DISTANCE,
         )
-        for rows, axes in [(500_000, 2), (100_000, 8), (30_000, 32)]
+        for rows, axes in [(500_000, 2), (100_000, 8), (30_000, 32), (20_000, 200)]
     ),
 ]
 

@@ -23,7 +23,7 @@ def create_shop(connection: Connection) -> None:
 
 def run_demo(session: Session) -> None:
     create_shop(session.connection)
-    say("A synthetic shop has three tables: sales (order_id, product), customers, and history (past customers).")
+    say("A synthetic shop's tables include sales (order_id, product), customers, and history (past customers).")
     for question, function in _TOUR:
         lines = re.sub(r" (FROM|QUALIFY|GROUP BY|ORDER BY) ", r"\n\1 ", function.example)
         say(f"\n-- {question}\n{lines};")

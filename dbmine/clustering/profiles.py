@@ -38,8 +38,14 @@ def summarise(blocks: Blocks, k: int, labelled: Sequence[int] = (), left_out: in
     return Summary(used, found.sizes[used], Moments(*(each[used] for each in found.moments)), categories)
 
 
-def _block_summary(block: Block, _: Workers, k: int, labelled: Sequence[int], left_out: int) -> Summary:
+def _block_summary(block: Block, workers: Workers, k: int, labelled: Sequence[int], left_out: int) -> Summary:
     values, labels = block[VALUES], block[LABEL]
+    pieces = [slice(*rows) for rows in workers.blocks(*values.shape)] if 64 * k < len(values) else [slice(None)]
+    parts = workers.map(lambda rows: _summary(values[rows], labels[rows], k, labelled, left_out), pieces)
+    return parts[0] if len(parts) == 1 else _merged(parts)
+
+
+def _summary(values: Array, labels: Array, k: int, labelled: Sequence[int], left_out: int) -> Summary:
     if not (is_kept := (labels >= 0) & (labels != left_out)).all():
         values, labels = values[is_kept], labels[is_kept]
     categories = {}

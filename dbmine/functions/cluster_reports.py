@@ -136,6 +136,8 @@ def _summary(group: Group, used: Rows, values: Any, labelled: list[int], left_ou
     if isinstance(values, Blocks):
         return summarise(values, len(group.extra.texts), labelled, left_out)
     codes = group.extra.codes[group.rows][used]
+    if len(group.extra.texts) <= len(codes) // 64:
+        return summarise(Blocks.of(values, group.workers, label=codes), len(group.extra.texts), labelled, left_out)
     clusters, labels = used_codes(np.append(0, np.where(codes == left_out, 0, codes + 1)))
     found = summarise(Blocks.of(values, group.workers, label=labels[1:] - 1), len(clusters) - 1, labelled)
     return found._replace(clusters=clusters[1:] - 1)

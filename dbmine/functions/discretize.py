@@ -27,7 +27,7 @@ from dbmine.functions.arguments import (
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field
 from dbmine.functions.feature_input import Group
 from dbmine.functions.preparing import REFERENCE, Apply, Preparation, element, row_lists
-from dbmine.functions.relations import class_codes
+from dbmine.functions.relevance import class_codes
 from dbmine.preparation import discretizing
 from dbmine.syntax import struct
 

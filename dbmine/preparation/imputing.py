@@ -1,4 +1,4 @@
-"""Typical values of a column, and trees that guess a missing one from the others."""
+"""Trees that guess a missing value from the row's others."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

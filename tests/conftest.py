@@ -11,10 +11,22 @@ import pytest
 import dbmine
 
 
-@pytest.fixture
-def con():
+@pytest.fixture(scope="module")
+def shared_connection():
     with dbmine.connect() as connection:
         yield connection
+
+
+@pytest.fixture
+def con(request):
+    """Property tests are many and short, so theirs is one connection, with an empty database each time."""
+    if not request.module.__name__.endswith("_properties"):
+        with dbmine.connect() as connection:
+            yield connection
+        return
+    connection = request.getfixturevalue("shared_connection")
+    yield connection.execute("ATTACH ':memory:' AS own; USE own")
+    connection.execute("USE memory; DETACH own; RESET threads")
 
 
 class Reference:

@@ -31,7 +31,7 @@ def terminal(monkeypatch):
         (f"FROM pca_fit({POINTS.format(10**11)}, 1)", r"pca_fit: [\d,]+ rows read"),
         (f"FROM kmeans_fit({POINTS.format(10**6)}, 60)", r"kmeans_fit: iteration \d+, [\d,]+ rows changed cluster"),
         (f"FROM gmm_fit({POINTS.format(50_000)}, 9, tol := 0)", r"gmm_fit: EM iteration \d+, log-likelihood gain"),
-        (f"FROM frequent_itemsets({ONE_BASKET}, 0.2, max_rows := 1e9)", r"[1-9][\d,]+ itemsets found"),
+        (f"FROM frequent_itemsets({ONE_BASKET}, 0.2, max_rows := 1e8)", r"[1-9][\d,]+ itemsets found"),
         (
             f"FROM tree_fit({POINTS.format(2 * 10**6)}, 'label', algorithm := 'id3')",
             r"tree_fit: level \d+, [\d,]+ nodes",

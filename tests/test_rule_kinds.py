@@ -1,6 +1,7 @@
 """Known answers and errors of the kinds of rule, and of their options."""
 
 import re
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -32,9 +33,10 @@ def test_condensed_itemsets_past_the_first_room(con, monkeypatch):
     assert rows(con, query) == [(2**15 - 2, 15 * (2**15 - 2))]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads its peak memory from /proc")
 def test_explosions_are_refused_in_seconds_and_under_two_gigabytes():
     script = """
-import resource, time, duckdb, dbmine
+import time, duckdb, dbmine
 con = dbmine.connect(config={"threads": 2})
 con.execute("CREATE TABLE t AS SELECT a.range AS tid, b.range AS item FROM range(120) a, range(120) b WHERE tid <> item")
 con.execute("CREATE TABLE one AS SELECT 1 AS tid, range AS item FROM range(24)")
@@ -48,7 +50,7 @@ for call in calls:
         con.execute(f"FROM {call})").fetchall()
     except duckdb.Error as error:
         print("max_len" in str(error) and "max_rows" in str(error) and time.process_time() - started < 30)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 1800 * 1024)
+print(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) < 1800 * 1024)  # getrusage counts the parent's.
 """
     assert run_python(script).split() == ["True"] * 9
 

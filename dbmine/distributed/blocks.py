@@ -45,10 +45,9 @@ class RemoteBlocks(Blocks):
         self._room, self.workers.doing = min(room for _, room in found.values()), str
 
     def close(self) -> None:
-        self._shards.clear()
-
-    def cancel(self) -> None:
-        self._cluster.tell_all(shard.cancel, self._fit)
+        self._cluster.tell_all(shard.release, self._fit)
+        while self._shards:
+            self._shards.popitem()[1].release()
 
     @property
     def room(self) -> int:

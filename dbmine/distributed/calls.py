@@ -71,9 +71,6 @@ def _run(cluster: Cluster, planned: Call, tables: Mapping[str, Table], workers: 
             for fields in found:
                 shelf.append(fields)
         return Result(shelf.take, shelf.rows)
-    except BaseException:
-        blocks.cancel()
-        raise
     finally:
         blocks.close()
 

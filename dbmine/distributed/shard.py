@@ -3,6 +3,7 @@
 import pickle
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 from weakref import WeakSet
 
@@ -42,11 +43,16 @@ class Shard:
         self.workers.close()
 
 
-def cancel(fit: str) -> None:
+def release(fit: str) -> None:
+    """Stop and empty its shards. Dropping them is not enough, since a failed task's traceback holds one."""
     for shard in [each for each in list(_shards) if each.fit == fit]:
         shard.workers.cancel()
-        if reader := shard.reader:
-            reader.interrupt()
+        with suppress(duckdb.Error):  # It may just have closed.
+            if reader := shard.reader:
+                reader.interrupt()
+        shard.table, shard.blocks, shard.answer = Table(), Blocks([], (0,), shard.workers), b""
+        shard.workers.memory.claimed = 0
+        _shards.discard(shard)
 
 
 def load(shard: Shard, call_text: str, source: bytes, *dealt: list[bytes]) -> bytes:

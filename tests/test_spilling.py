@@ -5,6 +5,8 @@ import random
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -173,11 +175,10 @@ def cramped(tmp_path):
 
 
 def spill_files(process, folder):
-    links = (
-        os.readlink(f"/proc/{process}/fd/{number}")
-        for number in os.listdir(f"/proc/{process}/fd")
-        if os.path.exists(f"/proc/{process}/fd/{number}")
-    )
+    links = []
+    for descriptor in Path(f"/proc/{process}/fd").iterdir():
+        with suppress(OSError):  # It has just been closed.
+            links.append(os.readlink(descriptor))
     return [link for link in links if link.startswith(str(folder))]
 
 
@@ -242,7 +243,10 @@ print(con.execute("SELECT 42").fetchall())
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
 def test_spill_files_have_no_name_and_go_with_the_call_or_the_process(cramped, tmp_path):
     cramped.execute("FROM kmeans_fit(t, 2, max_iter := 1)").fetchall()
-    assert not spill_files(os.getpid(), tmp_path)
+    deadline = time.monotonic() + 10
+    while spill_files(os.getpid(), tmp_path):  # The fit's threads may end a moment after its query.
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
     script = f"""import dbmine
 con = dbmine.connect(config={{"memory_limit": "48MiB", "temp_directory": "{tmp_path}"}})
 con.execute("FROM kmeans_fit((SELECT range % 9973 AS a, range % 89 AS b FROM range(20000000)), 300)")"""

@@ -32,7 +32,8 @@ READ_BASKETS = MacroFunction(
     arguments="path, sep := ',', skip := NULL, encoding := 'utf-8', nullstr := ''",
     description="Reads a file with one basket on each line.",
     returns="`tid`, `item`",
-    example="COPY (SELECT string_agg(product, ',') FROM sales GROUP BY order_id) TO 'baskets.txt' "
+    example="COPY (SELECT string_agg(product, ',' ORDER BY product) FROM sales GROUP BY order_id "
+    "ORDER BY order_id) TO 'baskets.txt' "
     "(HEADER false, QUOTE ''); FROM read_baskets('baskets.txt') LIMIT 5",
     is_table=True,
 )

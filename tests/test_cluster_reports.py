@@ -13,7 +13,7 @@ REPORTS = ["cluster_quality", "cluster_variance", "cluster_profile", "cluster_co
 
 
 def test_variance(con):
-    create(con, "t", x=[0, 2, 10, 12, 99], y=[0, 1, 0, 1, 99], cluster=[1, 1, 2, 2, 0])
+    create(con, "t", x=[0, 2, 10, 12, 99], y=[0, 1, 0, 1, 99], cluster=[1, 1, 2, 2, -1])
     x, y, overall = rows(con, "FROM cluster_variance(t, scale := 'none')")
     assert x == ("x", pytest.approx(math.sqrt(104 / 3)), pytest.approx(math.sqrt(2)), pytest.approx(100 / 104), 25)
     assert y[3:] == (0, 0) and overall[::3] == ("(overall)", pytest.approx(100 / 105))
@@ -28,12 +28,22 @@ def test_other_labels_may_count_from_zero(con):
     ) == [(2, 0)]
 
 
+@pytest.mark.parametrize("function", ["cluster_quality", "cluster_variance"])
+def test_a_cluster_0_is_never_silently_left_out(con, function):
+    create(con, "t", x=[0, 1, 10, 11, 50, 70], cluster=[1, 1, 2, 2, 0, 0])
+    refused(con, f"FROM {function}(t)", "'cluster' holds 0", "noise := 0", "noise := -1")
+    without, kept = (rows(con, f"FROM {function}(t, noise := {noise})") for noise in (0, -1))
+    assert kept == rows(con, f"FROM {function}((SELECT x, cluster + 1 AS cluster FROM t))") != without
+    dense = "dbscan((SELECT x FROM t), 2, 2, scale := 'none', prefix := 'my_')"
+    assert rows(con, f"FROM {function}((FROM {dense}), cluster := 'my_cluster')") == without
+
+
 def test_quality_at_a_large_offset(con):
     create(con, "t", x=1_700_000_000 + np.array([0, 1, 2, 10, 11, 12]), cluster=[1, 1, 1, 2, 2, 2])
     assert rows(con, "SELECT sse, round(silhouette, 6) FROM cluster_quality(t, scale := 'none')") == [(4, 0.865657)]
 
 
-@pytest.mark.parametrize(("noise", "first", "option"), [(0, 1, ""), (-1, 0, ""), (9, 0, ", noise := 9")])
+@pytest.mark.parametrize(("noise", "first", "option"), [(0, 1, ", noise := 0"), (-1, 0, ""), (9, 0, ", noise := 9")])
 def test_quality_equals_scikit_learn_without_the_noise(con, noise, first, option):
     points, labels = blobs(np.random.default_rng(noise + 1), 400, 3, 4, 3)
     labels[-1] = 4

@@ -1,6 +1,6 @@
 """How good a labelling is. Labels count from 0 with no gaps, and NaN is undefined."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,13 +26,21 @@ class Moments(NamedTuple):
     reach: Array
     """By cluster: the summed distances to the mean."""
 
-    def pooled(self) -> tuple[Array, Array, Array]:
-        """By axis: the count, the mean and the squares of all the clusters together."""
-        known = self.known.sum(axis=0)
-        with np.errstate(invalid="ignore"):
-            first = self.means[self.known.argmax(axis=0), np.arange(len(known))]  # So that a constant's mean is exact.
-            mean = first + np.nansum(self.known * (self.means - first), axis=0) / known
-        return known, mean, self.squares.sum(axis=0) + np.nansum(self.known * (self.means - mean) ** 2, axis=0)
+    def pooled(self, starts: Any = (0,)) -> tuple[Array, Array, Array]:
+        """By run of clusters and axis: the count, the mean and the squares of them together."""
+        known, sizes = np.add.reduceat(self.known, starts), np.diff(starts, append=len(self.known))
+
+        def weighed(terms: Array) -> Array:
+            return np.add.reduceat(np.where(self.known, self.known * terms, 0), starts)
+
+        with np.errstate(all="ignore"):
+            origin = np.fmax.reduceat(self.means, starts)  # So that a constant's mean is exact.
+            mean = origin + weighed(self.means - origin.repeat(sizes, axis=0)) / known
+            return (
+                known,
+                mean,
+                np.add.reduceat(self.squares, starts) + weighed((self.means - mean.repeat(sizes, axis=0)) ** 2),
+            )
 
 
 class Sample(NamedTuple):

@@ -1,4 +1,4 @@
-"""Weka's figures for a classifier. NaN is undefined."""
+"""Weka's figures for a classifier. Every array's first axis is for groups. NaN is undefined."""
 
 import numpy as np
 
@@ -6,51 +6,58 @@ Array = np.ndarray
 _LEAST_CHANCE = 1e-15
 
 
-def overall(matrix: Array) -> dict[str, float]:
+def overall(matrix: Array) -> dict[str, Array]:
     """From counts by actual and predicted class. A last, extra column holds the rows with no prediction."""
-    actual, predicted, right = matrix.sum(axis=1), matrix.sum(axis=0)[:-1], matrix.diagonal()
-    n, by_chance = actual.sum(), (actual / actual.sum()) @ (predicted / actual.sum())
-    return {
-        "n": n,
-        "correct": right.sum(),
-        "incorrect": n - right.sum(),
-        "accuracy": right.sum() / n,
-        "baseline_accuracy": actual.max() / n,
-        "balanced_accuracy": (right[actual > 0] / actual[actual > 0]).mean(),
-        "kappa": (right.sum() / n - by_chance) / (1 - by_chance) if by_chance < 1 else np.nan,
-    }
+    actual, predicted, right = _margins(matrix)
+    n, correct = actual.sum(axis=1), right.sum(axis=1)
+    by_chance = np.vecdot(actual / n[:, None], predicted / n[:, None])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return {
+            "n": n,
+            "correct": correct,
+            "incorrect": n - correct,
+            "accuracy": correct / n,
+            "baseline_accuracy": actual.max(axis=1) / n,
+            "balanced_accuracy": np.nanmean(right / actual, axis=1),
+            "kappa": np.where(by_chance < 1, (correct / n - by_chance) / (1 - by_chance), np.nan),
+        }
 
 
 def by_class(matrix: Array) -> dict[str, Array]:
-    actual, predicted, right = matrix.sum(axis=1), matrix.sum(axis=0)[:-1], matrix.diagonal()
+    actual, predicted, right = _margins(matrix)
     with np.errstate(invalid="ignore"):
         return {
             "n": actual,
             "precision": right / predicted,
             "recall": right / actual,
             "f1": np.where((actual > 0) & (predicted > 0), 2 * right / (actual + predicted), np.nan),
-            "false_positive_rate": (predicted - right) / (actual.sum() - actual),
+            "false_positive_rate": (predicted - right) / (actual.sum(axis=1, keepdims=True) - actual),
         }
 
 
-def error_sums(actual: Array, chances: Array) -> tuple[Array, Array]:
-    """Each class's rows, and the summed absolute errors, squared errors and losses."""
-    own = chances[np.arange(len(actual)), actual]
-    shared, losses = (1 - 2 * own).sum(), -np.log(np.maximum(own, _LEAST_CHANCE))
-    sums = [chances.sum() + shared, np.einsum("ij,ij->", chances, chances) + shared, losses.sum()]
-    return np.bincount(actual, minlength=chances.shape[1]), np.array(sums)
+def _margins(matrix: Array) -> tuple[Array, Array, Array]:
+    return matrix.sum(axis=2), matrix.sum(axis=1)[:, :-1], matrix.diagonal(axis1=1, axis2=2)
 
 
-def of_chances(counts: Array, sums: Array, areas: Array) -> dict[str, float]:
+def error_sums(actual: Array, chances: Array, groups: Array, count: int) -> tuple[Array, Array]:
+    """From rows: how many each class has, and the summed absolute errors, squared errors and losses."""
+    own, k = chances.ravel()[np.arange(len(actual)) * chances.shape[1] + actual], chances.shape[1]
+    shared, losses = 1 - 2 * own, -np.log(np.maximum(own, _LEAST_CHANCE))
+    terms = np.einsum("ij->i", chances) + shared, np.einsum("ij,ij->i", chances, chances) + shared, losses
+    sums = np.column_stack([np.bincount(groups, each, count) for each in terms])
+    return np.bincount(groups * k + actual, minlength=count * k).reshape(count, k), sums
+
+
+def of_chances(counts: Array, sums: Array, areas: Array) -> dict[str, Array]:
     """Errors are averaged over rows and classes, and are relative to always giving the classes' shares, plus one."""
-    n, k = counts.sum(), len(counts)
-    priors, absolute, squared = (counts + 1) / (n + k), sums[0], max(0.0, sums[1])
+    n, k = counts.sum(axis=1), counts.shape[1]
+    priors, absolute, squared = (counts + 1) / (n[:, None] + k), sums[:, 0], np.maximum(0.0, sums[:, 1])
     with np.errstate(divide="ignore", invalid="ignore"):
         return {
             "mae": absolute / (n * k),
             "rmse": np.sqrt(squared / (n * k)),
-            "rae": absolute / (counts @ (2 - 2 * priors)),
-            "rrse": np.sqrt(squared / (counts @ (1 - 2 * priors + priors @ priors))),
-            "log_loss": sums[2] / n + 0.0,
-            "auc": areas[counts > 0] @ counts[counts > 0] / n,
+            "rae": absolute / np.vecdot(counts, 2 - 2 * priors),
+            "rrse": np.sqrt(squared / np.vecdot(counts, 1 - 2 * priors + np.vecdot(priors, priors)[:, None])),
+            "log_loss": sums[:, 2] / n + 0.0,
+            "auc": np.vecdot(np.where(counts, areas, 0), counts) / n,
         }

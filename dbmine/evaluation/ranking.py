@@ -1,6 +1,6 @@
 """Rows in the order of their scores. Equal scores have no order, so they are always counted together."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,12 +14,13 @@ Steps = tuple[Array, Array, Array]
 _SAMPLES = 64
 
 
-def tally(positives: Array, negatives: Array) -> Array:
-    """float64[3, scores]: the distinct scores, rising, and each one's positives and negatives."""
-    positives, scores = np.sort(positives), np.sort(np.concatenate([positives, negatives]))
+def tally(scores: Array, is_positive: Array) -> tuple[Array, Array, Array]:
+    """The distinct scores, rising, and each one's positives and negatives."""
+    positives, scores = scores.compress(is_positive), np.sort(scores)
+    positives.sort()
     firsts = _firsts(scores)
-    hits = np.diff(positives.searchsorted(scores[firsts]), append=len(positives))
-    return np.array([scores[firsts], hits, np.diff(firsts, append=len(scores)) - hits])
+    hits = np.diff(positives.searchsorted(distinct := scores[firsts]), append=len(positives))
+    return distinct, hits, np.diff(firsts, append=len(scores)) - hits
 
 
 def _firsts(scores: Array) -> Array:
@@ -27,31 +28,45 @@ def _firsts(scores: Array) -> Array:
 
 
 class Ranking(NamedTuple):
-    positives: int
-    negatives: int
-    tallies: Iterable[Array]
+    """One group's rows after another's. The steps count on through them all."""
+
+    positives: Array
+    negatives: Array
+    """By group."""
+    tallies: Iterable[Sequence[Array]]
     """Of ranges of scores, the highest first."""
 
     @classmethod
-    def of(cls, positives: Array, negatives: Array) -> "Ranking":
-        return cls(len(positives), len(negatives), map(tally, [positives], [negatives]))
+    def of(cls, scores: Array, is_positive: Array, groups: Array, count: int) -> "Ranking":
+        if count == 1:
+            positives = np.array([np.count_nonzero(is_positive)])
+            return cls(positives, len(scores) - positives, [tally(scores, is_positive)] if len(scores) else [])
+        distinct, ranks = np.unique(scores, return_inverse=True)
+        keys, *counts = tally(ranks - (groups.astype(np.int64) << 32), is_positive)
+        negatives, positives = np.bincount(2 * groups + is_positive, minlength=2 * count).reshape(-1, 2).T
+        return cls(positives, negatives, [(distinct[keys & 0xFFFFFFFF], *counts)] if len(scores) else [])
 
     @classmethod
     def of_blocks(cls, blocks: Blocks, name: str, positives: int, negatives: int) -> "Ranking":
-        """Each block has its own tally under `name`."""
-        return cls(positives, negatives, _by_range(blocks, name))
+        """One group. Each block has its own tally under `name`, as one array."""
+        return cls(np.array([positives]), np.array([negatives]), _by_range(blocks, name))
+
+    def groups_of(self, reach: Array) -> Array:
+        """Of a part's steps but the first, given how many rows reach each."""
+        stops = reach[1:].searchsorted(np.cumsum(self.positives + self.negatives), "right")
+        return np.repeat(np.arange(len(stops)), np.diff(stops, prepend=0))
 
     def steps(self) -> Iterator[Steps]:
         """Once only. Each part starts with the last step of the one before, and the first with infinity."""
         last = np.inf, 0, 0
-        for scores, hits, alarms in (own[:, ::-1] for own in self.tallies):
+        for scores, hits, alarms in ([each[::-1] for each in own] for own in self.tallies):
             counts = np.append(last[1], hits.astype(np.int64)), np.append(last[2], alarms.astype(np.int64))
             part = np.append(last[0], scores), np.cumsum(counts[0]), np.cumsum(counts[1])
             last = part[0][-1], part[1][-1], part[2][-1]
             yield part
 
 
-def _by_range(blocks: Blocks, name: str) -> Iterator[Array]:
+def _by_range(blocks: Blocks, name: str) -> Iterator[Sequence[Array]]:
     """Evenly spaced scores of every block show where to cut, so that a range of all of them fits in memory."""
     workers = blocks.workers
     most = max(1024, workers.memory.block_bytes(1) // 16)
@@ -67,4 +82,4 @@ def _by_range(blocks: Blocks, name: str) -> Iterator[Array]:
             joined = np.hstack(parts)
             joined = joined.take(np.argsort(joined[0]), axis=1)
             firsts = _firsts(joined[0])
-            yield np.vstack([joined[0, firsts], np.add.reduceat(joined[1:], firsts, axis=1)])
+            yield joined[0, firsts], *np.add.reduceat(joined[1:], firsts, axis=1)

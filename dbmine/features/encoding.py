@@ -110,11 +110,8 @@ def fit_space(
             used = complete_rows(values, features, missing)
             values = values[used]
         found = statistics.survey(values, workers)
-    nominal = np.array([feature.type == "category" for feature in features])
-    factors, means = _factors(values, features, found, nominal, scale, missing == "impute", workers)
-    factors[nominal] *= 2 ** (0.5 - 1 / power)
-    for place, weight in weights.items():
-        factors[place] *= weight ** (1 / power)
+    deviations, widths, means = _measure(values, features, found, scale, missing == "impute", workers)
+    factors = scale_factors(features, scale, deviations, widths, weights, power)
     origins = _zero_points(values, found, scale, workers) if centred else found.low
     means = means + (found.low - origins)
 
@@ -136,7 +133,8 @@ def fit_space(
         workers.memory.require(8 * len(values) * len(slots), "merge rare categories, since each takes an axis")
     elif len(slots) > len(features):
         split_blocks(blocks, 8 * len(slots))
-    blocks.update(added, _encode_block, np.array(slots, np.float64).reshape(-1, 5), not nominal.any())
+    is_plain = all(feature.type != "category" for feature in features)
+    blocks.update(added, _encode_block, np.array(slots, np.float64).reshape(-1, 5), is_plain)
     blocks.shape = len(values), len(slots)
     return Space(blocks if blocks is values else blocks.here[0][VALUES], np.array(extents), used, encoding)
 
@@ -145,8 +143,7 @@ def plain_encoding(
     features: Sequence[Feature], low: Array, span: Array, deviations: Array, scale: str, weights: Mapping[int, float]
 ) -> list[Encoded]:
     """What `fit_space` gives for complete numbers with these statistics, under any scale but 'robust'."""
-    factors = _inverses(_plain_spreads(features, span, deviations, scale))
-    factors *= np.sqrt([weights.get(place, 1) for place in range(len(features))])
+    factors = scale_factors(features, scale, deviations, span, weights)
     _check_extents((span * factors).tolist())
     return [Encoded(*each, None, False) for each in zip(features, low.tolist(), factors.tolist(), strict=True)]
 
@@ -159,16 +156,6 @@ def check_spans(span: Array, features: Sequence[Feature]) -> None:
 def _check_extents(extents: list[float]) -> None:
     if not 1e-140 < (max(extents, default=0) or 1) < 1e140:
         raise MiningError("the features' range can't be squared in a DOUBLE. Use scale := 'zscore', or other weights.")
-
-
-def _plain_spreads(features: Sequence[Feature], span: Array, deviations: Array, scale: str) -> Array:
-    if scale == "none":
-        return np.array([len(each.categories) - 1.0 if each.type == "ordinal" else 1.0 for each in features])
-    return deviations if scale == "zscore" else span
-
-
-def _inverses(spreads: Array) -> Array:
-    return (spreads > 1e-300) / np.maximum(spreads, 1e-300)
 
 
 def _encode_block(block: Block, workers: Workers, slots: Array, same_shape: bool) -> None:
@@ -229,32 +216,51 @@ def _with_categories(feature: Feature, codes: list[int]) -> Feature:
     return Feature(feature.name, feature.type, tuple(feature.categories[code] for code in codes))
 
 
-def _factors(
+def _measure(
     values: Matrix,
     features: Sequence[Feature],
     found: statistics.Survey,
-    nominal: Array,
     scale: str,
     wants_means: bool,
     workers: Workers,
-) -> tuple[Array, Array]:
-    """Each feature's factor, and its mean above its minimum if that was needed."""
+) -> tuple[Array, Array, Array]:
+    """What `scale_factors` takes, and each feature's mean above its minimum, as far as they are needed."""
     check_spans(found.span, features)
     means = deviations = np.zeros(len(features))
-    if wants_means or nominal.any() or scale in ("zscore", "robust"):
+    if wants_means or scale in ("zscore", "robust") or any(feature.type == "category" for feature in features):
         means = statistics.means_above_low(values, found, workers)
         deviations = statistics.deviations(values, found, means, workers)
     if scale == "robust":
-        lower, upper = statistics.quantiles_above_low(values, found, [0.25, 0.75], workers).T
-        spreads = np.where(upper > lower, upper - lower, deviations)  # They meet where most values are equal.
-    else:
-        spreads = _plain_spreads(features, found.span, deviations, scale)
-    factors = _inverses(spreads)
-    if nominal.any():
+        return deviations, np.diff(statistics.quantiles_above_low(values, found, [0.25, 0.75], workers))[:, 0], means
+    return deviations, found.span, means
+
+
+def scale_factors(
+    features: Sequence[Feature],
+    scale: str,
+    deviations: Array,
+    widths: Array,
+    weights: Mapping[int, float],
+    power: float = 2.0,
+) -> Array:
+    """The last axis is for features. `widths` are the ranges, or for 'robust' the gaps between the quartiles."""
+    spreads = deviations if scale == "zscore" else widths
+    if scale == "none":
+        spreads = np.zeros(widths.shape) + [
+            len(each.categories) - 1 if each.type == "ordinal" else 1 for each in features
+        ]
+    elif scale == "robust":
+        spreads = np.where(widths > 0, widths, deviations)  # The quartiles meet where most values are equal.
+    factors = (spreads > 1e-300) / np.maximum(spreads, 1e-300)
+    if (nominal := np.array([feature.type == "category" for feature in features])).any():
         # Two rows differ by twice the variance on a number, squared, and by twice factor² on a mismatch.
-        scaled = (deviations * factors)[~nominal & (deviations > 0)]
-        factors[nominal] = np.sqrt(np.mean(scaled**2)) if len(scaled) and scale != "zscore" else 1.0
-    return factors, means
+        is_varied = ~nominal & (deviations > 0) & (scale != "zscore")
+        count = is_varied.sum(axis=-1, keepdims=True)
+        squares = np.square(deviations * factors * is_varied).sum(axis=-1, keepdims=True)
+        factors[..., nominal] = np.sqrt(np.where(count, squares / np.maximum(count, 1), 1)) * 2 ** (0.5 - 1 / power)
+    for place, weight in weights.items():
+        factors[..., place] *= weight ** (1 / power)
+    return factors
 
 
 @kernel

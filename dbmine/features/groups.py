@@ -1,6 +1,7 @@
 """`group_by`: which rows belong together, and how a group is named in results and errors."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
-from dbmine.features.keys import MISSING, Coded, factorize, key_sql, key_text, pair_up, used_codes
+from dbmine.features.keys import MISSING, Coded, factorize, key_sql, key_text, pair_up, stable_order, used_codes
 from dbmine.features.schema import Column
 from dbmine.features.table import Table
 from dbmine.syntax import Node
@@ -59,18 +60,21 @@ class Groups:
     def blame_row(self, row: int, message: str) -> MiningError:
         return self.blame(int(self.codes[row]) if self.columns else 0, message)
 
+    def sorted_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows by group, and where each group starts among them, and the last ends."""
+        return stable_order(self.codes), np.append(0, np.cumsum(np.bincount(self.codes)))
+
     def each(self, fit: Callable[[Rows], Output]) -> list[Output]:
         """`fit` of each group's rows."""
         if not self.columns:
             return [fit(slice(None))]
-        order = np.argsort(self.codes)
-        stops = np.cumsum(np.bincount(self.codes)).tolist()
+        order, starts = self.sorted_rows()
         outputs, (before, total) = [], self._workers.groups_done
-        for group, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
+        for group, (start, stop) in enumerate(pairwise(starts.tolist())):
             self._workers.checkpoint()
-            self._workers.groups_done = before + group, max(total, len(stops))
+            self._workers.groups_done = before + group, max(total, self.count)
             try:
-                outputs.append(fit(order[start:stop]))
+                outputs.append(fit(order[start:stop] if self.count > 1 else slice(None)))
             except MiningError as error:
                 raise self.blame(group, str(error)) from None
         return outputs

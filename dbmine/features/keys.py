@@ -115,6 +115,20 @@ def used_codes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[codes]
 
 
+def stable_order(codes: np.ndarray) -> np.ndarray:
+    """Several times as quick as a stable argsort. Codes are from 0 to 2³¹."""
+    keys = np.left_shift(codes, 32, dtype=np.int64)
+    keys |= np.arange(len(codes))
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys
+
+
+def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The numbers from each start on, one run after another."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+
+
 def _subtract(chunk: pa.Array, codes: np.ndarray, low: int) -> None:
     values = (chunk.fill_null(low) if chunk.null_count else chunk).to_numpy()
     np.subtract(values, low, out=codes, casting="unsafe")

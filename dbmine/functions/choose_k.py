@@ -21,8 +21,9 @@ from dbmine.functions.cluster_options import (
 from dbmine.functions.cluster_reports import FIGURES, SILHOUETTE_ROWS
 from dbmine.functions.clustering import GMM, KMEANS, KMEDOIDS
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, in_code
-from dbmine.functions.feature_input import Group, as_columns
+from dbmine.functions.feature_input import Group, group_by_group
 from dbmine.functions.hierarchies import hierarchy_settings
+from dbmine.functions.reports import as_columns
 
 Array = np.ndarray
 Labelling = Callable[[int], tuple[Array, float]]
@@ -121,7 +122,7 @@ def _plan(arguments: Arguments) -> Plan:
             for k, row in rows.items()
         )
 
-    return source.reporting(_SHAPE, report)
+    return source.reporting(_SHAPE, group_by_group(report))
 
 
 CHOOSE_K = TableFunction(

@@ -1,20 +1,21 @@
 """`correlations`."""
 
-from typing import Any
-
 import numpy as np
+import pyarrow as pa
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show, too_wide
 from dbmine.features.groups import Groups
 from dbmine.features.selection import NUMERIC
+from dbmine.features.stacks import Stack, map_stacks
 from dbmine.features.table import Table
 from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, PREFIX, TABLE, Parameter, choice, number, required
 from dbmine.functions.declaration import Arguments, Plan, Result, Shape, TableFunction
-from dbmine.functions.feature_input import FeatureInput, report_result
+from dbmine.functions.feature_input import AllGroups, FeatureInput
+from dbmine.functions.reports import Part, report_result
 from dbmine.functions.summing import Sums, can_sum, summing
 from dbmine.preparation.products import Products
-from dbmine.preparation.scatter import correlations, products_of, rank_correlations
+from dbmine.preparation.scatter import correlations, products_of
 
 Array = np.ndarray
 _PAIRS = Shape(
@@ -37,31 +38,43 @@ def _plan_correlations(arguments: Arguments) -> Plan:
             raise MiningError(
                 f"{show(column.name)} has no order to correlate. Give one with ordinal, or use feature_relevance."
             )
-    names = np.array([column.name for column in source.selection.columns], object)
+    names = pa.array([column.name for column in source.selection.columns])
     pairs = np.triu_indices(len(names), 1)
 
-    def rows(found: Array, counts: Array) -> dict[str, Any]:
-        is_redundant = abs(found[pairs]) >= arguments["threshold"] - 1e-12
+    def rows(groups: Array, found: Array, counts: Array) -> Part:
+        """From [groups, features, features]."""
+        own = found[:, *pairs].ravel()
         return {
-            "a": names[pairs[0]],
-            "b": names[pairs[1]],
-            "correlation": found[pairs],
-            "redundant": is_redundant,
-            "n": counts[pairs],
+            "group": np.repeat(groups, len(pairs[0])),
+            "a": names.take(np.tile(pairs[0], len(groups))),
+            "b": names.take(np.tile(pairs[1], len(groups))),
+            "correlation": own,
+            "redundant": abs(own) >= arguments["threshold"] - 1e-12,
+            "n": counts[:, *pairs].ravel(),
         }
 
-    def pearson(found: Products) -> dict[str, Any]:
-        if (wide := np.isinf(found.span)).any():
-            raise too_wide(names[wide.argmax()])
-        return rows(*correlations(found))
+    def pearson(groups: Groups, own: Array, found: Products) -> Part:
+        for place, feature in np.argwhere(np.isinf(found.span))[:1].tolist():
+            raise groups.blame(own[place], str(too_wide(names[feature].as_py())))
+        return rows(own, *correlations(found))
 
     def of_sums(sums: Sums, count: int, workers: Workers) -> Result:
-        return report_result(_PAIRS, Groups(Table(), (), workers), [pearson(sums.products) if count else {}])
+        groups, found = Groups(Table(), (), workers), Products(*(each[None] for each in sums.products))
+        return report_result(_PAIRS, groups, [pearson(groups, np.zeros(1, int), found)] if count else [])
 
-    if arguments["method"] == "spearman":
-        return source.reporting(_PAIRS, lambda group: rows(*rank_correlations(group.values, group.workers)))
-    plan = source.reporting(_PAIRS, lambda group: pearson(products_of(group.values, group.workers)))
-    return summing(plan, source, of_sums, only_complete=False) if can_sum(source) else plan
+    def report(table: AllGroups) -> list[Part]:
+        def of_stack(stack: Stack, workers: Workers) -> Part:
+            if arguments["method"] == "pearson":
+                return pearson(table.groups, stack.groups, products_of(stack, workers))
+            from dbmine.preparation.ranks import rank_correlations
+
+            return rows(stack.groups, *rank_correlations(stack, workers))
+
+        return map_stacks(of_stack, table.values, table.groups, table.workers, len(names))
+
+    plan = source.reporting(_PAIRS, report)
+    is_summed = arguments["method"] == "pearson" and can_sum(source)
+    return summing(plan, source, of_sums, only_complete=False) if is_summed else plan
 
 
 CORRELATIONS = TableFunction(

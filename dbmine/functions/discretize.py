@@ -9,7 +9,7 @@ import pyarrow as pa
 from dbmine.errors import MiningError, show
 from dbmine.features.keys import factorize, key_sql
 from dbmine.features.ranges import Axis
-from dbmine.features.selection import NUMERIC, Feature
+from dbmine.features.selection import NUMERIC
 from dbmine.functions.arguments import (
     COLUMN,
     COLUMNS,
@@ -25,8 +25,8 @@ from dbmine.functions.arguments import (
     whole,
 )
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field
-from dbmine.functions.feature_input import Group
-from dbmine.functions.preparing import REFERENCE, Apply, Preparation, element, row_lists
+from dbmine.functions.feature_input import AllGroups, Group
+from dbmine.functions.preparing import REFERENCE, Apply, Preparation, element, learnt_of_each, row_lists
 from dbmine.functions.relevance import class_codes
 from dbmine.preparation import discretizing
 from dbmine.syntax import struct
@@ -91,7 +91,7 @@ def _plan(arguments: Arguments) -> Plan:
             return discretizing.by_width(values, bins)
         return (discretizing.by_quantile if method == "quantile" else discretizing.by_kmeans)(values, axis, bins)
 
-    def learn(group: Group) -> list[tuple[list, list[str]]]:
+    def cut(group: Group) -> list[tuple[list, list[str]]]:
         found = group.workers.map(
             lambda place: edges_of(group, place), range(len(columns)), spread=len(group.values) > 50_000
         )
@@ -100,13 +100,13 @@ def _plan(arguments: Arguments) -> Plan:
             for place, edges in enumerate(found)
         ]
 
-    def prepare(learnt: list, _: list[Feature]) -> Apply:
+    def learn(table: AllGroups) -> Apply:
         from dbmine.preparation.lookup import bins_of
 
         # SQL compares a FLOAT with a typed number as two FLOATs.
         listed = [
             (np.clip(own, -3e38, 3e38).astype(np.float32) if column.type == "FLOAT" else own, names)
-            for group in learnt
+            for group in learnt_of_each(table, cut)
             for column, (own, names) in zip(columns, group, strict=True)
         ]
         starts, edges = (
@@ -129,7 +129,7 @@ def _plan(arguments: Arguments) -> Plan:
         name: struct({column.name: element(result_field(field), place) for place, column in enumerate(columns)})
         for name, field in (("bins", "bins"), ("bin_labels", "labels"))
     }
-    return preparation.plan(_SHAPE, learn, prepare, added, {})
+    return preparation.plan(_SHAPE, learn, added, {})
 
 
 def _labels(name: str, axis: Axis, edges: list, given: list[str] | None) -> list[str]:

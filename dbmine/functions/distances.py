@@ -51,7 +51,9 @@ def _plan(arguments: Arguments, shapes: dict[str, Shape], relate: Relate) -> Pla
             readers.append(read)
             ids[:] = [group.extra.values]
 
-        groups, _ = source.each(tables, workers, add)
+        table = source.read(tables, workers)
+        table.each(add)
+        groups = table.groups
         values, bounds = carried(key, ids[0]) if starts[-1] else None, np.array(starts)
 
         def read(positions: pa.Array) -> list[pa.Array]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,7 @@ import pyarrow as pa
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.evaluation import figures
-from dbmine.evaluation.outcomes import Outcomes, Predictions, in_passes
+from dbmine.evaluation.outcomes import Outcomes, in_memory, in_passes
 from dbmine.features.basket_columns import common_item
 from dbmine.features.groups import group_fields
 from dbmine.features.keys import comparable, key_sql
@@ -21,7 +20,7 @@ from dbmine.features.slabs import groups_in
 from dbmine.features.table import Table
 from dbmine.functions.arguments import COLUMN, GROUP_BY, PREFIX, TABLE, Parameter, required
 from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, in_code, result_field
-from dbmine.functions.feature_input import report_plan, report_result
+from dbmine.functions.reports import Part, report_plan, report_result
 from dbmine.syntax import Node, call, cast, column, sql
 
 _OF_CHANCES = ("mae", "rmse", "rae", "rrse", "log_loss", "auc")
@@ -30,7 +29,7 @@ ACTUAL = required("actual", COLUMN, "The column of true classes. Rows where it i
 _PROBABILITIES = Parameter("probabilities", COLUMN, "A MAP from each class to its probability.")
 
 
-Report = Callable[[Outcomes], Mapping[str, Any]]
+Report = Callable[[Outcomes, Workers], Part]
 
 
 def _as_class(own: Column, common: Column, value: Node) -> Node:
@@ -64,8 +63,12 @@ def _plan(report: Report, shape: Shape, arguments: Arguments) -> Plan:
     def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
         table = tables["tbl"]
         groups = groups_in(table, keys, workers)
-        read = Predictions(table, common, workers).outcomes if table.blocks is None else in_passes(table.blocks, common)
-        return report_result(shape, groups, groups.each(lambda rows: report(found) if (found := read(rows)) else {}))
+        found = (
+            in_memory(table, groups, common, workers)
+            if table.blocks is None
+            else in_passes(table.blocks, groups, common)
+        )
+        return report_result(shape, groups, (report(each, workers) for each in found))
 
     typed = {
         name: cast(result_field(name), common.type) for name in ("class", "actual", "predicted") if name in shape.fields
@@ -92,22 +95,27 @@ def _probabilities(arguments: Arguments, shape: Shape) -> Column | None:
     return found
 
 
-def _overall(found: Outcomes) -> dict[str, list]:
-    row = figures.overall(found.matrix)
-    if found.errors[0].any():
-        row |= figures.of_chances(*found.errors, found.areas())
-    return {name: [value] for name, value in row.items()}
+def _overall(found: Outcomes, workers: Workers) -> Part:
+    of_chances = figures.of_chances(*found.errors, found.areas(workers)) if found.errors[0].any() else {}
+    return {"group": found.groups, **figures.overall(found.matrix), **of_chances}
 
 
-def _by_class(found: Outcomes) -> dict[str, Any]:
-    return {"class": found.classes, **figures.by_class(found.matrix), "auc": found.areas()}
+def _by_class(found: Outcomes, workers: Workers) -> Part:
+    columns = figures.by_class(found.matrix) | ({"auc": found.areas(workers)} if found.errors[0].any() else {})
+    groups = np.repeat(found.groups, found.matrix.shape[1])
+    return {"group": groups, "class": found.classes, **{name: each.ravel() for name, each in columns.items()}}
 
 
-def _cells(found: Outcomes) -> dict[str, Any]:
-    matrix = found.matrix if found.matrix[:, -1].any() else found.matrix[:, :-1]
-    actual, predicted = np.divmod(np.arange(matrix.size), matrix.shape[1])
-    guesses = pa.array(predicted, mask=predicted == len(matrix))
-    return {"actual": found.classes.take(actual), "predicted": found.classes.take(guesses), "count": matrix.ravel()}
+def _cells(found: Outcomes, _: Workers) -> Part:
+    k, is_listed = found.matrix.shape[1], np.ones(found.matrix.shape, bool)
+    is_listed[..., k] = found.matrix[..., k].any(axis=1, keepdims=True)
+    places, actual, predicted = np.nonzero(is_listed)
+    return {
+        "group": found.groups[places],
+        "actual": found.classes.take(places * k + actual),
+        "predicted": found.classes.take(pa.array(places * k + predicted, mask=predicted == k)),
+        "count": found.matrix[is_listed],
+    }
 
 
 def _declare(name: str, report: Report, description: str, fields: dict[str, str], *options: Parameter) -> TableFunction:

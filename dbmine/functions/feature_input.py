@@ -1,4 +1,4 @@
-"""Plans for functions that work on a table's features, a group at a time."""
+"""Plans for functions that work on a table's features, by group."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -15,8 +15,9 @@ from dbmine.features.positions import Positions
 from dbmine.features.schema import Column, Kind
 from dbmine.features.selection import Feature, Selection, select_features
 from dbmine.features.table import Table
-from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, arrow_type, group_columns, result_fields
+from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, arrow_type, result_fields
 from dbmine.functions.models import group_key, model_columns, model_rows
+from dbmine.functions.reports import Part, in_turn, report_plan, report_result
 from dbmine.syntax import Fields
 
 Array = np.ndarray
@@ -41,6 +42,22 @@ class Group(NamedTuple):
         if len(self.values) and not count and self.is_whole_table:
             raise MiningError(NO_COMPLETE_ROW)
         return count > 0
+
+
+class AllGroups(NamedTuple):
+    values: Any
+    """An array, or the blocks of one group."""
+    features: list[Feature]
+    groups: Groups
+    extra: Any
+    workers: Workers
+
+    def each(self, fit: Callable[[Group], Output]) -> list[Output]:
+        def own(rows: Rows) -> Output:
+            values = self.values if isinstance(rows, slice) else self.values.take(rows, axis=0)
+            return fit(Group(values, self.features, rows, self.extra, self.workers, not self.groups.columns))
+
+        return self.groups.each(own)
 
 
 class Labelled(NamedTuple):
@@ -78,12 +95,10 @@ class FeatureInput:
             **self._other_feeds,
         }
 
-    def each(self, tables: Tables, workers: Workers, fit: Callable[[Group], Output]) -> tuple[Groups, list[Output]]:
+    def read(self, tables: Tables, workers: Workers) -> AllGroups:
         groups, extra = Groups(tables[self._table], self.groups, workers), self.read_extra(tables, workers)
         matrix, features = read_training_matrix(tables[self._table], self.selection, "C", groups.blame_row, workers)
-        return groups, groups.each(
-            lambda rows: fit(Group(matrix[rows], features, rows, extra, workers, not self.groups))
-        )
+        return AllGroups(matrix, features, groups, extra, workers)
 
     def labelling(self, shape: Shape, label: Callable[[Group], Labelled | None]) -> Plan:
         def fit(tables: Tables, workers: Workers) -> Result:
@@ -94,7 +109,7 @@ class FeatureInput:
                 found = label(group) if len(group.values) else None
                 return found and (fed[group.rows][found.used], found.fields)
 
-            parts = list(filter(None, self.each(tables, workers, placed)[1]))
+            parts = list(filter(None, self.read(tables, workers).each(placed)))
             if not parts:
                 return Result.of_labels(
                     positions, [pa.nulls(positions.size, arrow_type(kind)) for kind in shape.fields.values()]
@@ -113,47 +128,21 @@ class FeatureInput:
             return {**fields, "rows_skipped": len(group.values) - fields["rows_used"]}
 
         def fit(tables: Tables, workers: Workers) -> Result:
-            return model_rows(shape, *self.each(tables, workers, row))
+            table = self.read(tables, workers)
+            return model_rows(shape, table.groups, table.each(row))
 
         return Plan(self.feeds(), fit, shape, model_columns(shape, self.selection), keys=group_key(self.groups))
 
-    def reporting(self, shape: Shape, report: Callable[[Group], Mapping[str, Any]], **columns: Any) -> Plan:
-        """`report` gives a group's rows as columns, of which NaN is NULL."""
+    def reporting(self, shape: Shape, report: Callable[[AllGroups], Iterable[Part]], **columns: Any) -> Plan:
+        """`report` is not asked about a table with no rows."""
 
         def fit(tables: Tables, workers: Workers) -> Result:
-            return report_result(
-                shape, *self.each(tables, workers, lambda group: report(group) if len(group.values) else {})
-            )
+            table = self.read(tables, workers)
+            return report_result(shape, table.groups, report(table) if len(table.values) else ())
 
         return report_plan(self.feeds(), fit, shape, self.groups, columns)
 
 
-def report_plan(
-    feeds: Mapping[str, Feed],
-    fit: Callable[[Tables, Workers], Result],
-    shape: Shape,
-    keys: Sequence[Column],
-    typed: Fields,
-) -> Plan:
-    """The shape's first field is `group`, and the others are columns, of which `typed` replaces some."""
-    return Plan(feeds, fit, shape, {**result_fields(*list(shape.fields)[1:]), **typed}, keys=group_columns(keys))
-
-
-def report_result(shape: Shape, groups: Groups, parts: Sequence[Mapping[str, Any]]) -> Result:
-    counts = [len(next(iter(part.values()), ())) for part in parts]
-    owners, fields = np.repeat(np.arange(len(parts)), counts), []
-    for name in list(shape.fields)[1:] if len(owners) else ():
-        own = (part.get(name, [None] * count) for part, count in zip(parts, counts, strict=True) if count)
-        fields.append(pa.concat_arrays([_as_arrow(values, arrow_type(shape.fields[name])) for values in own]))
-    return Result(
-        lambda rows: [groups.keys(owners[rows.to_numpy()]), *(each.take(rows) for each in fields)], len(owners)
-    )
-
-
-def _as_arrow(values: Any, kind: pa.DataType) -> pa.Array:
-    return values.cast(kind) if isinstance(values, pa.Array) else pa.array(values, kind, from_pandas=True)
-
-
-def as_columns(rows: Iterable[Mapping[str, Any]]) -> dict[str, list]:
-    listed = list(rows)
-    return {name: [row.get(name) for row in listed] for name in {name for row in listed for name in row}}
+def group_by_group(report: Callable[[Group], Part]) -> Callable[[AllGroups], list[Part]]:
+    """For `reporting`, from what gives one group's columns."""
+    return lambda table: in_turn(table.each(report))

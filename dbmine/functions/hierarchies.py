@@ -20,7 +20,7 @@ from dbmine.functions.cluster_options import (
     space_options,
 )
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field
-from dbmine.functions.feature_input import Group, Labelled, Tables
+from dbmine.functions.feature_input import Group, Labelled, Tables, group_by_group
 from dbmine.syntax import cast, sql
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ def _plan_dendrogram(arguments: Arguments) -> Plan:
         return found
 
     source.add_extra({"number": sql("row_number() OVER ()"), **({"id": key_sql(ids[0])} if ids else {})}, read)
-    plan = source.reporting(_STEPS, steps)
+    plan = source.reporting(_STEPS, group_by_group(steps))
     columns = {name: value for name, value in plan.columns.items() if not name.endswith("_id")}
     return replace(
         plan,

@@ -1,7 +1,7 @@
 """`impute`."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +10,24 @@ from dbmine.errors import MiningError, show
 from dbmine.features.keys import without_nan
 from dbmine.features.misread import complaint, marker_finding, marker_sql
 from dbmine.features.schema import Column
-from dbmine.features.selection import CATEGORICAL, NUMERIC, Feature, select_features
+from dbmine.features.selection import CATEGORICAL, NUMERIC, select_features
 from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, TABLE, TEXT_COLUMNS, Parameter, choice, required
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field
-from dbmine.functions.feature_input import Group
-from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, narrowed, row_lists, widened
+from dbmine.functions.feature_input import AllGroups, Group
+from dbmine.functions.preparing import (
+    REFERENCE,
+    Apply,
+    Preparation,
+    by_group,
+    element,
+    learnt_of_each,
+    narrowed,
+    row_lists,
+    summaries,
+    widened,
+)
 from dbmine.functions.tree_training import tree_settings
-from dbmine.preparation.summaries import summary_of, typical
+from dbmine.preparation.summaries import typical
 from dbmine.syntax import Node, literal, sql
 
 Array = np.ndarray
@@ -54,28 +65,37 @@ def _plan(arguments: Arguments) -> Plan:
     }
     preparation.source.add_extra(checks, lambda tables, workers: None)
 
-    def learn(group: Group) -> Any:
-        values, places = group.values, range(len(filled))
-        if method != "tree":
-            return group.workers.map(
-                lambda place: summary_of(
-                    filled[place].name, typical, values[:, place], method if place in numbers else "mode"
-                ),
-                places,
-                spread=len(values) > 50_000,
-            )
-        from dbmine.preparation.imputing import fit_guesser
-
-        is_needed = np.isnan(values).any(axis=0) | (preparation.table == "reference")
-        return [
-            fit_guesser(values, group.features, place, tree_settings({}), group.workers) if is_needed[place] else None
-            for place in places
+    def typical_values(table: AllGroups) -> Fills:
+        parts = [
+            summaries(table, places, partial(typical, method=own), 1)
+            for places, own in ((numbers, method), (texts, "mode"))
         ]
+        fills = by_group(np.hstack(parts)[:, np.argsort(numbers + texts)], len(filled))
+        return lambda _, groups: fills[groups]
 
-    def prepare(learnt: list, features: list[Feature]) -> Apply:
-        labels = pa.array([label for place in texts for label in features[place].categories], pa.string())
-        firsts = np.cumsum([0, *(len(features[place].categories) for place in texts)])[:-1]
-        fills = _guessing(learnt, len(filled)) if method == "tree" else _constant(by_group(learnt, len(filled)))
+    def guesses(table: AllGroups) -> Fills:
+        from dbmine.preparation.imputing import Guessers, fit_guesser
+
+        def fit(group: Group) -> list:
+            values, is_needed = group.values, np.isnan(group.values).any(axis=0) | (preparation.table == "reference")
+            return [
+                fit_guesser(values, group.features, place, tree_settings({}), group.workers)
+                if is_needed[place]
+                else None
+                for place in range(len(filled))
+            ]
+
+        learnt = learnt_of_each(table, fit)
+        guessers = [Guessers([own[place] for own in learnt]) for place in range(len(filled))]
+        return lambda values, groups: np.column_stack(
+            [each.guess(values, place, groups) for place, each in enumerate(guessers)]
+        )
+
+    def learn(table: AllGroups) -> Apply:
+        categories = [table.features[place].categories for place in texts]
+        labels = pa.array([label for own in categories for label in own], pa.string())
+        firsts = np.cumsum([0, *map(len, categories)])[:-1]
+        fills = guesses(table) if method == "tree" else typical_values(table)
 
         def apply(values: Array, groups: Array) -> list[pa.Array]:
             own = fills(values, groups)
@@ -95,7 +115,7 @@ def _plan(arguments: Arguments) -> Plan:
     for suspect in preparation.source.selection.suspects if arguments["reference"] else ():
         if suspect.column.name in replaced:
             replaced[suspect.column.name] = _refusing_markers(suspect.column, replaced[suspect.column.name])
-    return preparation.plan(_SHAPE, learn, prepare, {}, replaced, reads_rows=method == "tree")
+    return preparation.plan(_SHAPE, learn, {}, replaced, reads_rows=method == "tree")
 
 
 def _refusing_markers(column: Column, filled: Node) -> Node:
@@ -109,19 +129,6 @@ def _refusing_markers(column: Column, filled: Node) -> Node:
         marker=marker_sql(column),
         filled=filled,
         message=message,
-    )
-
-
-def _constant(table: Array) -> Fills:
-    return lambda _, groups: table[groups]
-
-
-def _guessing(learnt: list, count: int) -> Fills:
-    from dbmine.preparation.imputing import Guessers
-
-    guessers = [Guessers([own[place] for own in learnt]) for place in range(count)]
-    return lambda values, groups: np.column_stack(
-        [each.guess(values, place, groups) for place, each in enumerate(guessers)]
     )
 
 

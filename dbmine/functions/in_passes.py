@@ -1,23 +1,23 @@
 """Fits on features for a table that is in blocks, and is one group. `feature_input` has those for one in memory."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dbmine.compute.workers import Workers
-from dbmine.features.groups import Groups
+from dbmine.features.groups import Groups, Rows
 from dbmine.features.positions import ROW
 from dbmine.features.slabs import first_row, read_matrix, vocabulary
 from dbmine.functions.declaration import Fit, Result, Shape
-from dbmine.functions.feature_input import FeatureInput, Group, Tables, report_result
+from dbmine.functions.feature_input import AllGroups, FeatureInput, Group, Tables
 from dbmine.functions.models import model_rows
+from dbmine.functions.reports import Part, report_result
 from dbmine.passes.blocks import Block, added
 from dbmine.passes.shelf import Shelf
 
 Array = np.ndarray
-Output = TypeVar("Output")
 FieldsOf = Callable[[Block, Workers], Sequence[Array]]
 
 
@@ -33,10 +33,18 @@ class InPasses(NamedTuple):
             rows, fields = len(group.values), model(group) or {"rows_used": 0, "k": 0}
             return {**fields, "rows_skipped": rows - fields["rows_used"]}
 
-        return lambda tables, workers: model_rows(shape, *self._each(tables, workers, row))
+        def fit(tables: Tables, workers: Workers) -> Result:
+            table = self._read(tables, workers)
+            return model_rows(shape, table.groups, table.each(row))
 
-    def reporting(self, shape: Shape, report: Callable[[Group], Mapping[str, Any]]) -> Fit:
-        return lambda tables, workers: report_result(shape, *self._each(tables, workers, report))
+        return fit
+
+    def reporting(self, shape: Shape, report: Callable[[AllGroups], Iterable[Part]]) -> Fit:
+        def fit(tables: Tables, workers: Workers) -> Result:
+            table = self._read(tables, workers)
+            return report_result(shape, table.groups, report(table))
+
+        return fit
 
     def labelling(self, shape: Shape, label: Callable[[Group], FieldsOf | None]) -> Fit:
         def fit(tables: Tables, workers: Workers) -> Result:
@@ -47,26 +55,23 @@ class InPasses(NamedTuple):
                     workers.doing = lambda: f"{shelf.rows:,} rows labelled"
                     group.values.fold(added, _shelve, fields_of, shelf)
 
-            self._each(tables, workers, shelve, ROW)
+            self._read(tables, workers, ROW).each(shelve)
             return Result(shelf.take, tables["tbl"].rows, shelf=shelf)
 
         return fit
 
-    def _each(
-        self, tables: Tables, workers: Workers, fit: Callable[[Group], Output], *plain: str
-    ) -> tuple[Groups, list[Output]]:
+    def _read(self, tables: Tables, workers: Workers, *plain: str) -> AllGroups:
         source, blocks = self.source, tables["tbl"].blocks
         assert blocks is not None
         first = first_row(blocks)
         groups = Groups(first, source.groups, workers)
 
-        def read_and_fit(rows: Any) -> Output:
+        def read(_: Rows) -> AllGroups:
             keys = {self.key: vocabulary(blocks, self.key)} if self.key else {}
             extra = keys[self.key] if self.key else source.read_extra({**tables, "tbl": first}, workers)
-            features = read_matrix(blocks, source.selection, keys, plain)
-            return fit(Group(blocks, features, rows, extra, workers, not source.groups))
+            return AllGroups(blocks, read_matrix(blocks, source.selection, keys, plain), groups, extra, workers)
 
-        return groups, groups.each(read_and_fit)
+        return groups.each(read)[0]  # So that an error names the group.
 
 
 def _shelve(block: Block, workers: Workers, fields_of: FieldsOf, shelf: Shelf) -> None:

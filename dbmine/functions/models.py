@@ -88,16 +88,12 @@ class GroupLookup:
     def index(self, keys: list, models: Sequence[Model | None]) -> tuple[list[Model], Callable[[pa.Array], np.ndarray]]:
         """The models that exist, and what gives a scored batch's indexes into them: -1 for a row with none."""
         fitted = [(key, model) for key, model in zip(keys, models, strict=True) if model is not None]
-        places = {key: place for place, (key, _) in enumerate(fitted)}
+        if not self.keys:
+            return [model for _, model in fitted], lambda batch: np.full(len(batch), len(fitted) - 1, np.int32)
+        from dbmine.features.key_index import KeyIndex
 
-        def model_of_rows(batch: pa.StructArray) -> np.ndarray:
-            if not self.keys:
-                return np.full(len(batch), len(places) - 1, np.int32)
-            encoded = batch.field("key").dictionary_encode(null_encoding="encode")
-            found = np.array([places.get(key, -1) for key in encoded.dictionary.to_pylist()], np.int32)
-            return found[encoded.indices.to_numpy()]
-
-        return [model for _, model in fitted], model_of_rows
+        places = KeyIndex([key for key, _ in fitted])
+        return [model for _, model in fitted], lambda batch: places.find(batch.field("key"))
 
 
 class StoredModels:

@@ -1,18 +1,29 @@
 """`outliers`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dbmine.errors import MiningError, show
-from dbmine.features.selection import NUMERIC, Feature
+from dbmine.features.selection import NUMERIC
 from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, POSITIVE, PREFIX, TABLE, Parameter, choice, required
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, result_field, result_fields
-from dbmine.functions.feature_input import Group
-from dbmine.functions.preparing import REFERENCE, Apply, Preparation, by_group, element, row_lists, widened
+from dbmine.functions.feature_input import AllGroups, Group
+from dbmine.functions.preparing import (
+    REFERENCE,
+    Apply,
+    Preparation,
+    by_group,
+    element,
+    learnt_of_each,
+    row_lists,
+    summaries,
+    widened,
+)
 from dbmine.preparation.scatter import scatter_of, whitening
-from dbmine.preparation.summaries import summary_of, usual_range
+from dbmine.preparation.summaries import usual_range
 from dbmine.syntax import array, cast, literal, sql
 
 Array = np.ndarray
@@ -37,34 +48,28 @@ def _verdicts(scores: Array, worst: Array, limits: Any, caps: Array | None) -> l
     ]
 
 
-def _by_feature(method: str, threshold: float, clips: bool) -> tuple[Any, Any]:
-    def learn(group: Group) -> list:
-        places = range(len(group.features))
-        return group.workers.map(
-            lambda place: summary_of(group.features[place].name, usual_range, group.values[:, place], method),
-            places,
-            spread=len(group.values) > 50_000,
-        )
+def _by_feature(method: str, threshold: float, clips: bool, table: AllGroups) -> Apply:
+    from dbmine.preparation.lookup import worst_features
 
-    def prepare(learnt: list, features: list[Feature]) -> Apply:
-        from dbmine.preparation.lookup import worst_features
+    width = len(table.features)
+    ranges = by_group(summaries(table, range(width), partial(usual_range, method=method), 3), width, 3)
 
-        ranges = by_group(learnt, len(features), 3)
+    def apply(values: Array, groups: Array) -> list[pa.Array]:
+        scores, worst, caps = worst_features(values, groups, ranges, threshold, _TIE, clips)
+        return _verdicts(scores, worst, threshold, caps if clips else None)
 
-        def apply(values: Array, groups: Array) -> list[pa.Array]:
-            scores, worst, caps = worst_features(values, groups, ranges, threshold, _TIE, clips)
-            return _verdicts(scores, worst, threshold, caps if clips else None)
-
-        return apply
-
-    return learn, prepare
+    return apply
 
 
-def _together(threshold: float | None) -> tuple[Any, Any]:
+def _together(threshold: float | None, table: AllGroups) -> Apply:
+    from scipy.special import chdtri
+
+    from dbmine.preparation.lookup import project
+
+    width = len(table.features)
+
     def learn(group: Group) -> tuple[Array, Array, float]:
-        from scipy.special import chdtri
-
-        points, width = group.values[~np.isnan(group.values).any(axis=1)], len(group.features)
+        points = group.values[~np.isnan(group.values).any(axis=1)]
         if len(points) < 2:
             return np.full(width, np.nan), np.zeros((width, width)), np.nan
         if abs(points).max() > 1e140:
@@ -73,21 +78,16 @@ def _together(threshold: float | None) -> tuple[Any, Any]:
         lines, rank = whitening(found)
         return found.means, lines, threshold or float(np.sqrt(chdtri(max(rank, 1), _RARE)))
 
-    def prepare(learnt: list, features: list[Feature]) -> Apply:
-        from dbmine.preparation.lookup import project
+    learnt = learnt_of_each(table, learn)
+    centres, lines, limits = (
+        by_group([own[part] for own in learnt], *shape) for part, shape in enumerate(((width,), (width, width), ()))
+    )
 
-        width = len(features)
-        centres, lines, limits = (
-            by_group([own[part] for own in learnt], *shape) for part, shape in enumerate(((width,), (width, width), ()))
-        )
+    def apply(values: Array, groups: Array) -> list[pa.Array]:
+        squares = project(values, groups, centres[:-1], lines[:-1]) ** 2
+        return _verdicts(np.sqrt(squares.sum(axis=1)), squares.argmax(axis=1), limits[groups], None)
 
-        def apply(values: Array, groups: Array) -> list[pa.Array]:
-            squares = project(values, groups, centres[:-1], lines[:-1]) ** 2
-            return _verdicts(np.sqrt(squares.sum(axis=1)), squares.argmax(axis=1), limits[groups], None)
-
-        return apply
-
-    return learn, prepare
+    return apply
 
 
 def _plan(arguments: Arguments) -> Plan:
@@ -98,7 +98,11 @@ def _plan(arguments: Arguments) -> Plan:
     if method == "mahalanobis" and clips:
         raise MiningError("'mahalanobis' judges whole rows, so it has no value to clip. Use 'iqr' or 'zscore'.")
     threshold = arguments["threshold"] or {"iqr": 1.5, "zscore": 3.0}.get(method)
-    learn, prepare = _together(threshold) if method == "mahalanobis" else _by_feature(method, threshold or 0, clips)
+    learn = (
+        partial(_together, threshold)
+        if method == "mahalanobis"
+        else partial(_by_feature, method, threshold or 0, clips)
+    )
     names = array(literal(column.name) for column in preparation.columns)
     columns = result_fields("is_outlier", "outlier_score")
     columns["outlier_feature"] = sql("list_extract($names, $place)", names=names, place=result_field("feature"))
@@ -107,7 +111,7 @@ def _plan(arguments: Arguments) -> Plan:
         kind = "FLOAT" if column.type == "FLOAT" else "DOUBLE"
         cap = cast(element(result_field("caps"), place), kind)
         replaced[column.name] = sql("coalesce($cap, $value)", cap=cap, value=widened(column, "outliers"))
-    return preparation.plan(_SHAPE, learn, prepare, columns, replaced)
+    return preparation.plan(_SHAPE, learn, columns, replaced)
 
 
 OUTLIERS = TableFunction(

@@ -9,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine.compute.workers import Workers
-from dbmine.errors import MiningError, show
+from dbmine.errors import MiningError, show, too_wide
 from dbmine.features.matrix import ColumnReader, read_batch
 from dbmine.features.misread import Suspect
 from dbmine.features.schema import Column, Kind
-from dbmine.features.selection import NUMERIC, Feature, Selection, refusing, select_features
+from dbmine.features.selection import NUMERIC, Selection, refusing, select_features
+from dbmine.features.stacks import by_column
 from dbmine.functions.arguments import TABLE, Parameter
 from dbmine.functions.declaration import Arguments, Plan, Result, Shape
-from dbmine.functions.feature_input import FeatureInput, Group, Tables
+from dbmine.functions.feature_input import AllGroups, FeatureInput, Group, Tables
 from dbmine.functions.models import GroupLookup
 from dbmine.syntax import Fields, Node, cast, literal, sql
 
@@ -57,8 +58,7 @@ class Preparation:
     def plan(
         self,
         shape: Shape,
-        learn: Callable[[Group], Learnt],
-        prepare: Callable[[list[Learnt], list[Feature]], Apply],
+        learn: Callable[[AllGroups], Apply],
         columns: Fields,
         replaced: Fields,
         reads_rows: bool = True,
@@ -66,18 +66,12 @@ class Preparation:
         lookup, source = self._lookup, self.source
 
         def fit(tables: Tables, workers: Workers) -> Result:
-            features = list(source.selection.features)
-
-            def learnt(group: Group) -> Learnt | None:
-                features[:] = group.features
-                return learn(group) if len(group.values) else None
-
-            groups, found = source.each(tables, workers, learnt)
-            if self.table == "reference" and not tables[self.table].rows:
+            table = source.read(tables, workers)
+            if self.table == "reference" and not len(table.values):
                 raise MiningError("reference has no rows to take statistics from.")
-            models, model_of_rows = lookup.index(lookup.keys_of_groups(tables[self.table], groups), found)
-            apply, readers = prepare(models, features), list(map(ColumnReader, self.columns, features)) * reads_rows
-
+            keys = lookup.keys_of_groups(tables[self.table], table.groups)
+            _, model_of_rows = lookup.index(keys, [len(table.values) or None] * len(keys))
+            apply, readers = learn(table), list(map(ColumnReader, self.columns, table.features)) * reads_rows
             return Result(lambda batch: apply(read_batch(batch, readers), model_of_rows(batch)))
 
         feeds = source.feeds(lookup.fields([key.sql for key in source.groups]))
@@ -99,6 +93,21 @@ def _text_for_numbers(own: Selection, given: Arguments, usable: Collection[Kind]
         name = show(named[0].column.name)
         return "tbl", refusing(named, f"{name} is VARCHAR, and only numbers can be used. Cast it, or leave it out.")
     return None
+
+
+def learnt_of_each(table: AllGroups, learn: Callable[[Group], Learnt]) -> list[Learnt]:
+    return table.each(learn) if len(table.values) else []
+
+
+def summaries(table: AllGroups, places: Sequence[int], summarize: Callable[[Array], Array], size: int) -> Array:
+    """float64[groups, these features, size]. An overflow would otherwise pass for an answer."""
+    if not (len(table.values) and places):
+        return np.zeros((table.groups.count * bool(len(table.values)), len(places), size))
+    values = table.values if len(places) == len(table.features) else table.values[:, places]
+    found = by_column(summarize, size, values, table.groups, table.workers)
+    for group, place, _ in np.argwhere(np.isinf(found))[:1].tolist():
+        raise table.groups.blame(group, str(too_wide(table.features[places[place]].name)))
+    return found
 
 
 def element(field: Node, place: int) -> Node:
@@ -132,6 +141,6 @@ def row_lists(flat: Any, rows: int) -> pa.Array:
     return pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * np.int32(len(flat) // rows), flat)
 
 
-def by_group(learnt: Sequence[Any], *shape: int) -> Array:
+def by_group(learnt: Sequence[Any] | Array, *shape: int) -> Array:
     """Stacked, with NaN at the end for the group -1."""
     return np.concatenate([np.reshape(learnt, (len(learnt), *shape)), np.full((1, *shape), np.nan)])

@@ -11,7 +11,7 @@ from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.evaluation import curves
 from dbmine.evaluation.ranking import Ranking, tally
-from dbmine.features.groups import Groups, Rows, group_fields
+from dbmine.features.groups import Groups, group_fields
 from dbmine.features.keys import comparable
 from dbmine.features.selection import NUMERIC
 from dbmine.features.slabs import groups_in
@@ -19,7 +19,7 @@ from dbmine.features.table import SLAB, Table
 from dbmine.functions.arguments import COLUMN, GROUP_BY, PREFIX, VALUE, Parameter, required, whole
 from dbmine.functions.declaration import Arguments, Feed, Plan, Result, Shape, TableFunction, in_code
 from dbmine.functions.evaluation import ACTUAL, PREDICTIONS
-from dbmine.functions.feature_input import report_plan, report_result
+from dbmine.functions.reports import report_plan, report_result
 from dbmine.passes.blocks import Block, added
 from dbmine.passes.shelf import Shelf
 from dbmine.syntax import cast, literal, sql
@@ -54,13 +54,10 @@ def _plan(curve: Curve, shape: Shape, arguments: Arguments) -> Plan:
     def fit(tables: Mapping[str, Table], workers: Workers) -> Result:
         groups, (scores, is_positive) = Groups(tables["tbl"], keys, workers), _read(tables["tbl"])
         if not tables["tbl"].is_part:
-            check(len(scores), int(is_positive.sum()))
+            check(len(scores), int(np.count_nonzero(is_positive)))
 
-        def points(rows: Rows) -> Mapping[str, np.ndarray]:
-            own, marks = scores[rows], is_positive[rows]
-            return next(parts(Ranking.of(own[marks], own[~marks]))) if len(own) else {}
-
-        return report_result(shape, groups, groups.each(points))
+        ranking = Ranking.of(scores, is_positive, groups.codes, groups.count)
+        return report_result(shape, groups, parts(ranking) if len(scores) else ())
 
     def in_passes(tables: Mapping[str, Table], workers: Workers) -> Result:
         groups, blocks = groups_in(tables["tbl"], keys, workers), tables["tbl"].blocks
@@ -78,7 +75,9 @@ def _plan(curve: Curve, shape: Shape, arguments: Arguments) -> Plan:
 
 
 def _read(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    return table.doubles("score") + 0.0, table.doubles("is_positive") > 0
+    scores, marks = table.doubles("score"), (each.to_numpy(zero_copy_only=False) for each in table.pop("is_positive"))
+    scores += 0.0  # -0.0 becomes 0.0.
+    return scores, np.concatenate([np.zeros(0, bool), *marks])
 
 
 def _positives(block: Block, _: Workers) -> int:
@@ -87,7 +86,7 @@ def _positives(block: Block, _: Workers) -> int:
 
 def _tally_block(block: Block, _: Workers) -> int:
     scores, is_positive = _read(Table.of([block.pop(SLAB)]))
-    block["tally"] = tally(scores[is_positive], scores[~is_positive])
+    block["tally"] = np.array(tally(scores, is_positive))
     return int(np.count_nonzero(is_positive))
 
 

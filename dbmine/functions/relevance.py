@@ -9,7 +9,7 @@ from dbmine.features.keys import factorize, key_sql, used_codes
 from dbmine.features.selection import CATEGORICAL, NUMERIC
 from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, PREFIX, TABLE, required
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, in_code
-from dbmine.functions.feature_input import FeatureInput, Group
+from dbmine.functions.feature_input import FeatureInput, Group, group_by_group
 from dbmine.functions.tree_training import MAX_CLASSES, TARGET
 from dbmine.preparation.discretizing import mdl_cuts, relevance
 
@@ -71,7 +71,7 @@ def _plan_relevance(arguments: Arguments) -> Plan:
         order = np.argsort(-gains.round(12), kind="stable")
         return {name: own[order] for name, own in zip(("feature", *_FIGURES), columns, strict=True)}
 
-    return source.reporting(_RELEVANCE, report)
+    return source.reporting(_RELEVANCE, group_by_group(report))
 
 
 FEATURE_RELEVANCE = TableFunction(

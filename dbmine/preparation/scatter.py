@@ -1,17 +1,16 @@
 """Means and products of deviations, and the correlations and inverses made of them."""
 
 from functools import reduce
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from dbmine.compute.workers import Workers
+from dbmine.features.stacks import CELLS, Stack
 from dbmine.passes.blocks import VALUES, Block, Blocks, Matrix
 from dbmine.preparation.products import Products
 
 Array = np.ndarray
-_CELLS = 1 << 18
 _FLAT = 1e-9
 
 
@@ -37,62 +36,29 @@ def scatter_of(points: Matrix, workers: Workers) -> Scatter:
 
 
 def _block_products(block: Block, workers: Workers) -> Products:
-    return products_of(block[VALUES], workers)
+    return Products(*(each[0] for each in products_of(Stack.of(block[VALUES]), workers)))
 
 
-def products_of(values: Array, workers: Workers) -> Products:
-    step = max(1024, _CELLS // values.shape[1])
+def products_of(stack: Stack, workers: Workers) -> Products:
+    _, width, height = stack.shape
+    step = max(1024, CELLS // width)
 
     def share(rows: tuple[int, int]) -> Products:
-        starts = range(*rows, step) or [0]
-        parts = (np.array(values[start : min(start + step, rows[1])].T, order="C") for start in starts)
+        parts = (stack.read(rows=slice(start, min(start + step, rows[1]))) for start in range(*rows, step) or [0])
         return reduce(Products.merged, map(Products.of, parts))
 
-    return _merged(workers.map(share, workers.blocks(len(values), values.shape[1] * 16)))
+    return _merged(workers.map(share, workers.blocks(height, width * 16)))
 
 
 def _merged(parts: list[Products]) -> Products:
     return reduce(Products.merged, parts)
 
 
-def ranks(values: Array) -> Array:
-    """Equal values share the mean of theirs."""
-    order = np.argsort(values)
-    ascending, ranked = values[order], np.empty(len(values))
-    bounds = np.append(np.flatnonzero(np.append(True, ascending[1:] != ascending[:-1])), len(values))
-    ranked[order] = np.repeat((bounds[:-1] + bounds[1:] - 1) / 2, np.diff(bounds))
-    return ranked
-
-
-def rank_correlations(values: Array, workers: Workers) -> tuple[Array, Array]:
-    """As `correlations`. It overwrites `values`."""
-    rows, width = values.shape
-    lacking = np.isnan(values).any(axis=0)
-    raw = values.T.copy()
-
-    def rank(place: int) -> None:
-        values[:, place] = 0 if lacking[place] else ranks(raw[place])
-
-    workers.map(rank, range(width), spread=rows > 20_000)
-    found, counts = correlations(products_of(values, workers))
-
-    def pair(places: tuple[int, int]) -> None:
-        """A rank depends on which rows the pair has."""
-        both = ~np.isnan(raw[places[0]]) & ~np.isnan(raw[places[1]])
-        own = correlations(Products.of(np.array([ranks(raw[place][both]) for place in places])))
-        found[places], counts[places] = own[0][0, 1], own[1][0, 1]
-
-    workers.map(
-        pair, [each for each in combinations(range(width), 2) if lacking[list(each)].any()], spread=rows > 20_000
-    )
-    return found, counts
-
-
 def correlations(found: Products) -> tuple[Array, Array]:
     """Of each pair of columns, on the rows that have both, and how many those are."""
     spreads = np.sqrt(np.where(found.squares > 1e-26 * found.counts, found.squares, np.nan))
     counts = np.broadcast_to(found.counts, found.cross.shape).astype(np.int64)
-    return np.clip(found.cross / spreads / spreads.T, -1, 1), counts
+    return np.clip(found.cross / spreads / spreads.mT, -1, 1), counts
 
 
 def whitening(found: Scatter) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dbmine.errors import MiningError
+from dbmine.features.keys import stable_order
 
 Array = np.ndarray
 
@@ -50,7 +51,9 @@ def lowest_share(draws: Array, strata: Array, share: float, by_key: bool) -> Arr
             np.partition(each, count - 1)[count - 1] if count else 0 for each, count in zip(own, wanted, strict=True)
         ]
     else:
-        lasts = draws[np.lexsort((draws, strata))][np.cumsum(sizes) - sizes + wanted.astype(np.int64) - 1].tolist()
+        order = np.argsort(draws)
+        order = order[stable_order(strata[order])]
+        lasts = draws[order[np.cumsum(sizes) - sizes + wanted - 1]].tolist()
     return (draws <= np.array(lasts, np.uint64)[strata]) & (wanted > 0)[strata]
 
 

@@ -20,8 +20,6 @@ from dbmine.errors import MiningError
 from dbmine.passes.blocks import Blocks, Merge, Output
 from dbmine.syntax import Node
 
-_MOST_DEALERS = 4  # For each worker. A dealer's rows must fit in memory, as Parquet.
-
 
 class RemoteBlocks(Blocks):
     is_local = False
@@ -123,6 +121,5 @@ class RemoteBlocks(Blocks):
     def _deal(self) -> list[Future]:
         if not self._shuffle[1] or self._count == 1:
             return []
-        count = self._count * min(_MOST_DEALERS, max(1, len(self._files.files) // self._count))
-        shares = (self._files._replace(place=place, shares=count) for place in range(count))
+        shares = self._files.divided(self._count)
         return [self._cluster.submit_whole(deal, share, *self._shuffle, self._count) for share in shares]

@@ -20,6 +20,8 @@ from dbmine.syntax import Node, array, call, column, identifier, literal, render
 _FILES = "SELECT * EXCLUDE (__dbmine_file) FROM read_parquet($all, filename := '__dbmine_file')"
 _NAME = '(__dbmine_file COLLATE "binary")'  # Whatever the session's default_collation.
 _FILES_PER_SHARE = 4
+# For each worker, so that a quicker one takes more, and so that a dealer's rows fit in memory, as Parquet.
+_MOST_SHARES = 4
 
 
 class Share(NamedTuple):
@@ -30,6 +32,11 @@ class Share(NamedTuple):
     can_cut: bool
     session: Mapping[str, str]
     """The caller's settings."""
+
+    def divided(self, machines: int) -> list["Share"]:
+        """All the files, as tasks that any of so many workers may take."""
+        count = machines * min(_MOST_SHARES, max(1, len(self.files) // machines))
+        return [self._replace(place=place, shares=count) for place in range(count)]
 
     def view(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Whole files, if there are enough to share evenly. Otherwise a range of each file's rows."""

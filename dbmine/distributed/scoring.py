@@ -21,8 +21,6 @@ from dbmine.rewrite.copies import MODELS
 from dbmine.rewrite.script import Script
 from dbmine.syntax import cast, identifier, literal, render
 
-_MOST_SHARES = 4  # For each worker, so that a quicker one takes more.
-
 
 def copy(cluster: Cluster, planned: Call, files: Share, tables: Mapping[str, Table], workers: Workers) -> Result:
     given = checked_arguments(planned)
@@ -37,10 +35,9 @@ def copy(cluster: Cluster, planned: Call, files: Share, tables: Mapping[str, Tab
         )
     rows = tables["models"].column("row")
     models = pa.RecordBatch.from_struct_array(pa.concat_arrays(rows)) if rows else _no_rows(given["models"].columns)
-    count = machines * min(_MOST_SHARES, max(1, len(files.files) // machines))
     task = models, given["models"].columns, given["query"], folder, given["options"]
-    futures = [cluster.submit_whole(_write, files._replace(place=place, shares=count), *task) for place in range(count)]
-    workers.doing = lambda: f"{sum(future.done() for future in futures):,} of {count:,} files written"
+    futures = [cluster.submit_whole(_write, share, *task) for share in files.divided(machines)]
+    workers.doing = lambda: f"{sum(future.done() for future in futures):,} of {len(futures):,} files written"
     return Result.of_rows(COUNT, [(sum(cluster.finish(futures, (), workers) or ()),)])
 
 

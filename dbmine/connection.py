@@ -22,11 +22,10 @@ def connect(*arguments: Any, scheduler: str | None = None, **options: Any) -> "C
         return Connection(registration.register(duckdb.connect(*arguments, **options)))
     if not find_spec("distributed"):
         raise ImportError("a scheduler needs Dask. Install dbmine with its extra `dask`.")
-    from dbmine.distributed.calls import attach, detach
+    from dbmine.distributed.calls import attach
 
     with ExitStack() as cleanup:
-        attach(scheduler)
-        cleanup.callback(detach, scheduler)
+        cleanup.callback(attach(scheduler))
         connection = Connection(registration.register(duckdb.connect(*arguments, **options)), scheduler)
         connection._cleanup = cleanup.pop_all()
     return connection

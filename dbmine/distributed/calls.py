@@ -1,8 +1,8 @@
 """Running a call whose table is Parquet files on a cluster."""
 
 import threading
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
@@ -24,26 +24,38 @@ from dbmine.functions.declaration import Result
 from dbmine.passes.blocks import Blocks
 from dbmine.passes.shelf import Shelf
 
-_connected: dict[str, Cluster] = {}
-_users = Counter[str]()
 _attaching = threading.Lock()
 
 
-def attach(address: str) -> None:
+@dataclass
+class _Attached:
     """Connections to one scheduler share a client."""
-    with _attaching:
-        if address not in _connected or not _connected[address].is_connected:
-            _connected[address] = Cluster(address)
-        clusters.by_address[address] = partial(_run, _connected[address])
-        _users[address] += 1
+
+    cluster: Cluster
+    users: int = 0
+
+    def __call__(self, planned: Call, tables: Mapping[str, Table], workers: Workers) -> Result:
+        return _run(self.cluster, planned, tables, workers)
 
 
-def detach(address: str) -> None:
+def attach(address: str) -> Callable[[], None]:
+    """Gives what detaches it again."""
     with _attaching:
-        _users[address] -= 1
-        if not _users[address]:
-            del clusters.by_address[address]
-            _connected.pop(address).client.close()
+        known = clusters.by_address.get(address)
+        attached = known if isinstance(known, _Attached) else _Attached(Cluster(address))
+        if not attached.cluster.is_connected:
+            attached.cluster = Cluster(address)
+        attached.users += 1
+        clusters.by_address[address] = attached
+    return partial(_detach, attached)
+
+
+def _detach(attached: _Attached) -> None:
+    with _attaching:
+        attached.users -= 1
+        if not attached.users:
+            del clusters.by_address[attached.cluster.address]
+            attached.cluster.client.close()
 
 
 def _run(cluster: Cluster, planned: Call, tables: Mapping[str, Table], workers: Workers) -> Result:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbmine.clustering.disjoint_sets import root_of
 from dbmine.clustering.divisive import divide
 from dbmine.clustering.linkage import agglomerate
 from dbmine.clustering.lloyd import Lloyd
 from dbmine.clustering.medoids import nearest_of, spread_rows
-from dbmine.clustering.numbering import root_of
 from dbmine.compute.jit import kernel
 from dbmine.compute.workers import Workers
 from dbmine.distances.metric import EUCLIDEAN, TOLERANCE, Metric

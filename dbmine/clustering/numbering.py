@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from dbmine.compute.jit import helper
 from dbmine.compute.workers import Workers
 from dbmine.distances.ordering import row_hashes
 from dbmine.features import statistics
@@ -38,13 +37,3 @@ def numbered(labels: Array, points: Array, workers: Workers) -> Array:
     numbers = np.zeros(len(sizes) + 1, np.int32)
     numbers[used] = numbers_by_size(sizes[used])
     return numbers[labels]
-
-
-@helper
-def root_of(parents: Array, member: int) -> int:
-    """In a forest of disjoint sets, whose paths this shortens."""
-    member = np.uint32(member)
-    while parents[member] != member:
-        parents[member] = parents[np.uint32(parents[member])]
-        member = np.uint32(parents[member])
-    return np.int64(member)

@@ -24,7 +24,7 @@ def _plan_dbscan(arguments: Arguments) -> Plan:
     source = MetricInput(arguments)
 
     def label(group: Group) -> Labelled | None:
-        from dbmine.clustering.density import dbscan
+        from dbmine.clustering.dbscan import dbscan
         from dbmine.clustering.numbering import numbered
         from dbmine.features.statistics import survey
 
@@ -47,7 +47,7 @@ def _plan_grid(arguments: Arguments) -> Plan:
     source = MetricInput({**arguments, "scale": "minmax", "weights": None})
 
     def label(group: Group) -> Labelled | None:
-        from dbmine.clustering.density import grid_cluster
+        from dbmine.clustering.grid import grid_cluster
         from dbmine.clustering.numbering import numbered
 
         if not (space := source.space(group)):

@@ -1,4 +1,4 @@
-"""DBSCAN on a k-d tree, with no lists of neighbours, and clusters of dense grid cells.
+"""DBSCAN on a k-d tree, with no lists of neighbours.
 
 Counting stops at `min_points`. Core rows are then joined from the leaves up, and a node whose core rows are already in
 the asking row's cluster is never entered, so dense regions cost least.
@@ -6,12 +6,10 @@ the asking row's cluster is never entered, so dense regions cost least.
 
 import numpy as np
 
-from dbmine.clustering.numbering import root_of
+from dbmine.clustering.disjoint_sets import flatten, root_of, unite
 from dbmine.compute.jit import helper, kernel
 from dbmine.compute.workers import Workers
-from dbmine.distances.metric import MINKOWSKI, STRIP, TOLERANCE, Metric, is_beyond, measure, tie_key
-from dbmine.distances.ordering import distinct_rows
-from dbmine.distances.space import EUCLIDEAN, NO_TABLE
+from dbmine.distances.metric import STRIP, TOLERANCE, Metric, is_beyond, measure, tie_key
 from dbmine.distances.tree import (
     IS_FLAT,
     LEAF_ROWS,
@@ -42,22 +40,11 @@ def dbscan(points: Array, metric: Metric, eps: float, min_points: int, workers: 
     parents, shared = np.arange(len(points), dtype=np.int32), np.empty(len(tree.nodes), np.int32)
     for parts in (tree.parts[1:], tree.parts[:1]):
         workers.map(lambda part: _join(*given, part, is_core, parents, shared, stop), parts)
-    _flatten(parents)
+    flatten(parents)
     labels, cores = np.empty(len(points), np.int32), np.empty(len(points), bool)
     found = counts, is_core, parents, shared, tree.rows, labels, cores
     workers.map(lambda share: _label(*given, share, *found, stop), shares)
     return labels, cores
-
-
-def grid_cluster(points: Array, extents: Array, cells: int, min_points: int, diagonal: bool, workers: Workers) -> Array:
-    """Points lie between 0 and `extents`. A value on a border is in the upper cell."""
-    places = np.minimum(np.floor(points * (cells / np.maximum(extents, 1e-200)) * (1 + TOLERANCE)), cells - 1)
-    found = distinct_rows(places, workers)
-    labels, is_dense = np.full(len(found.points), -1, np.int32), found.weights >= min_points
-    if is_dense.any():
-        metric = (MINKOWSKI, np.inf, 1.0, NO_TABLE) if diagonal else EUCLIDEAN
-        labels[is_dense] = dbscan(found.points[is_dense], metric, 1.0, 1, workers)[0]
-    return labels[found.of_rows]
 
 
 @kernel
@@ -91,13 +78,6 @@ def _count(
 
 
 @helper
-def _unite(parents: Array, one: int, other: int) -> bool:
-    one, other = root_of(parents, one), root_of(parents, other)
-    parents[max(one, other)] = min(one, other)
-    return one != other
-
-
-@helper
 def _refresh(nodes: Array, node: int, is_core: Array, parents: Array, shared: Array) -> int:
     """The cluster that a node's core rows are all in, if they are by now."""
     if shared[node] == _MIXED:
@@ -124,7 +104,7 @@ def _link(
     for step in range(size):
         other = np.uint64(start + step)
         if (out[step] <= reach) & is_core[other] & (parents[other] != root):
-            ended += _unite(parents, root, start + step)
+            ended += unite(parents, root, start + step)
             root = root_of(parents, root)
     return ended
 
@@ -204,12 +184,6 @@ def _join(
                     _link_below(metric, columns, nodes, boxes, right, np.int64(row), reach, state, stack)
         shared[node] = _MIXED
         _refresh(nodes, node, is_core, parents, shared)
-
-
-@kernel
-def _flatten(parents: Array) -> None:
-    for row in range(len(parents)):  # A parent is never a later row.
-        parents[row] = parents[parents[row]]
 
 
 @helper

@@ -2,8 +2,8 @@
 
 import pickle
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
 from typing import Any, NoReturn
 from weakref import WeakSet
 
@@ -31,7 +31,7 @@ class Shard:
     def __init__(self, fit: str, number: int) -> None:
         threads, settings = worker_settings()
         self.fit, self.number, self.workers = fit, number, Workers(threads, Memory(settings, _ALL_FITS))
-        self.table, self.blocks = Table(), Blocks([], (0,), self.workers)
+        self.blocks = Blocks([], (0,), self.workers)
         self.reader: duckdb.DuckDBPyConnection | None = None
         self.lock, self.changes, self.answer = threading.Lock(), 0, b""
         _shards.add(self)
@@ -50,7 +50,7 @@ def release(fit: str) -> None:
         with suppress(duckdb.Error):  # It may just have closed.
             if reader := shard.reader:
                 reader.interrupt()
-        shard.table, shard.blocks, shard.answer = Table(), Blocks([], (0,), shard.workers), b""
+        shard.blocks, shard.answer = Blocks([], (0,), shard.workers), b""
         shard.workers.memory.claimed = 0
         _shards.discard(shard)
 
@@ -60,16 +60,27 @@ def load(shard: Shard, call_text: str, source: bytes, *dealt: list[bytes]) -> by
     with shard.lock:
         if not shard.changes:
             plan, share = plan_of(Call.from_text(call_text)), pickle.loads(source)
-            shard.table = Table(shard.workers, Appetite(plan.growth, True))
             rows = selecting(next(iter(plan.feeds.values())), ROWS)
-            _feed(shard, rows, Dealt([piece for own in dealt for piece in own], share.session) if dealt else share)
-            shard.table.finish()
-            shard.blocks = shard.table.blocks if shard.table.blocks is not None else shard.table.as_blocks()
+            held = Dealt([piece for own in dealt for piece in own], share.session) if dealt else share
+            shard.blocks = _read(shard, rows, held, Appetite(plan.growth, True))
             shard.blocks.machine, shard.changes = shard.number, 1
-        return pickle.dumps((shard.table.rows, shard.workers.memory.room))
+        return pickle.dumps((len(shard.blocks), shard.workers.memory.room))
 
 
-def _feed(shard: Shard, rows: exp.Select, source: Share | Dealt) -> None:
+def _read(shard: Shard, rows: exp.Select, source: Share | Dealt, appetite: Appetite) -> Blocks:
+    table = Table(shard.workers, appetite)
+    try:
+        with closing(_batches(shard, rows, source)) as batches:
+            for batch in batches:
+                shard.workers.checkpoint()
+                table.add(batch.column(0))
+        table.finish()
+        return table.blocks if table.blocks is not None else table.as_blocks()
+    finally:
+        del table  # A failed task's traceback would keep it.
+
+
+def _batches(shard: Shard, rows: exp.Select, source: Share | Dealt) -> Generator[pa.RecordBatch, None, None]:
     with database(source.session) as (connection, folder):
         if isinstance(source, Share):
             source.view(connection)
@@ -83,9 +94,7 @@ def _feed(shard: Shard, rows: exp.Select, source: Share | Dealt) -> None:
             return
         shard.reader = connection
         try:
-            for batch in connection.sql(render(rows)).to_arrow_reader(_BATCH_ROWS):
-                shard.workers.checkpoint()
-                shard.table.add(batch.column(0))
+            yield from connection.sql(render(rows)).to_arrow_reader(_BATCH_ROWS)
         finally:
             shard.reader = None
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
-from dbmine.features.attributes import Divide, columns_of, named, read_attributes
+from dbmine.features.attributes import Divide, named, read_attributes
 from dbmine.features.basket_columns import BasketColumns, as_item
 from dbmine.features.groups import Groups
-from dbmine.features.keys import factorize, key_text
+from dbmine.features.keys import factorize
 from dbmine.features.lists import Lists, replace, replaced_offsets, transpose, unnest
 from dbmine.features.selection import Selection
 from dbmine.features.table import Table, doubles
@@ -86,10 +86,6 @@ class Baskets:
                 of_baskets, lists.offsets, _values(table.pop("value") if table.has("value") else amounts, columns)
             )
             lists = Lists(lists.offsets[of_baskets], lists.members)
-        self.families = None
-        """For a relational table, each value's column."""
-        if columns.feature_names:
-            self.families = columns_of(key_text(columns.item, self.values), columns.feature_names)
         self._lists = [lists]
 
     def pop_lists(self) -> Lists:

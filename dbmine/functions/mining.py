@@ -114,7 +114,9 @@ class Mining:
 
     def _constraints(self, tables: Mapping[str, Table]) -> Constraints:
         sides = [self._side(side, tables.get(side)) for side in ("antecedent", "consequent")]
-        return Constraints(self._baskets.families, self._baskets.ancestors, *sides)
+        item, names = self._source.item, self._source.feature_names
+        families = columns_of(key_text(item, self._baskets.values), names) if names else None
+        return Constraints(families, self._baskets.ancestors, *sides)
 
     def _side(self, option: str, cast: Table | None) -> Array | None:
         """Which values an option lists. A column's name stands for all its items."""

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
-from dbmine.features.attributes import Cells, Cut, Divide, columns_of, cut_at, cuts_of, read_attributes
+from dbmine.features.attributes import Cells, Cut, Divide, cut_at, cuts_of, read_attributes
 from dbmine.features.basket_columns import BasketColumns
 from dbmine.features.baskets import MAX_WEIGHT, Baskets, Lines, read_weights
 from dbmine.features.groups import Groups
-from dbmine.features.keys import MISSING, key_text
+from dbmine.features.keys import MISSING
 from dbmine.features.ranges import Axis
 from dbmine.features.selection import Selection
 from dbmine.features.slabs import codes_in, decoded, first_row, groups_in
@@ -59,11 +59,9 @@ class BlockBaskets:
         self.values, counts = counted["item"].combine_chunks(), counted["count"].to_numpy().astype(np.int32)
         nothing = np.zeros(1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.int32)
         self.database = Database(*nothing, _items(len(counts)), counts, np.array([baskets]))
-        self.ancestors = self.families = None
+        self.ancestors = None
         if columns.taxonomy and taxonomy is not None:
             self.ancestors = read_taxonomy(taxonomy, columns.taxonomy, self.values, workers).ancestors
-        if columns.feature_names:
-            self.families = columns_of(key_text(columns.item, self.values), columns.feature_names)
 
 
 def _regrouped(blocks: Blocks) -> Blocks:

@@ -26,6 +26,7 @@ Array = np.ndarray
 _ITERATION_LIMIT = 100_000
 _SAMPLE_ITERATIONS = 50
 _SWAP_TRIALS = 32
+_MOST_START_PAIRS = 500_000_000_000  # Of a row and a centre. A restart has one thread, and would take hours.
 
 
 class Settings(NamedTuple):
@@ -70,6 +71,8 @@ def cluster(blocks: Blocks, extents: Array, settings: Settings, refinement: Refi
         workers.doing = fit.progress
         return fit.run(max_iter, tolerance)
 
+    if isinstance(settings.init, str):
+        _check_start(k, min(len(blocks), _sample_size(k)))
     workers.doing = lambda: "choosing a start"
     if not isinstance(settings.init, str):
         fit = settle(settings.init[:k])
@@ -98,6 +101,14 @@ def possible_k(blocks: Blocks, extents: Array, settings: Settings) -> int:
     if k < settings.k and not settings.allow_fewer:
         raise too_few_rows(settings.k, k)
     return k
+
+
+def _check_start(k: int, rows: int) -> None:
+    if k * rows > _MOST_START_PAIRS:
+        raise MiningError(
+            f"k is {k:,}, and choosing so many centres among {rows:,} rows would take hours. The limit is "
+            f"{_MOST_START_PAIRS:,} pairs of a row and a centre. Lower k, or use fewer rows."
+        )
 
 
 def _points(block: Block, _: Workers) -> Array:

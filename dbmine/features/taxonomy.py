@@ -1,5 +1,6 @@
 """A taxonomy: which items each item brings into its baskets, and which must never share an itemset."""
 
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from dbmine.features.table import Table
 
 Array = np.ndarray
 MAX_ANCESTORS = 30_000_000
+_MOST_LEVEL_PAIRS = 2_000_000_000  # Sorting them would take over 50 GB.
 
 
 class Hierarchy(NamedTuple):
@@ -32,16 +34,20 @@ def _read_parents(
     table: Table, columns: TaxonomyColumns, items: pa.Array, workers: Workers
 ) -> tuple[Coded, Array, Lists]:
     """All the values, the items' codes among them, and each value's parents."""
+    if (pairs := table.rows * comb(len(columns.columns), 2)) > _MOST_LEVEL_PAIRS:
+        raise MiningError(
+            f"the taxonomy's {table.rows:,} rows of {len(columns.columns):,} levels make {pairs:,} pairs of an item "
+            f"and an ancestor, and the limit is {_MOST_LEVEL_PAIRS:,}. Use fewer levels, or only the rows you need."
+        )
     parts = [factorize(table.pop(f"level{place}"), workers) for place in range(len(columns.columns))]
     nodes = [as_item(column, part.values, columns.item) for column, part in zip(columns.columns, parts, strict=True)]
     if columns.has_levels:
         nodes = [named(column.name, texts) for column, texts in zip(columns.columns, nodes, strict=True)]
     merged = factorize([values for values in (items, *nodes) if len(values)], workers)
     own, *renamed = np.split(merged.codes, np.cumsum([len(items), *map(len, nodes[:-1])]))
-    levels = [np.append(codes, np.int32(-1))[part.codes] for codes, part in zip(renamed, parts, strict=True)]
+    levels = np.array([np.append(new, np.int32(-1))[part.codes] for new, part in zip(renamed, parts, strict=True)])
     # A product's ancestors are those on its own rows: a type named 'OTHER' may be in many categories.
-    pairs = [(low, high) for place, low in enumerate(levels) for high in levels[place + 1 :]]
-    children, parents = (np.concatenate(side) for side in zip(*pairs, strict=True))
+    children, parents = (levels[side].ravel() for side in np.triu_indices(len(levels), 1))
     both = (children >= 0) & (parents >= 0)
     return merged, own, Lists.of_pairs(children[both], parents[both], len(merged.values))
 

@@ -28,6 +28,7 @@ Array = np.ndarray
 _ITERATION_LIMIT = 20_000
 _CHANCES_AT_ONCE = 1 << 22
 _MOST_COVARIANCES = 50_000_000
+_MANY_CHANCES = 5_000_000_000
 
 
 class Fitted(NamedTuple):
@@ -82,12 +83,12 @@ def gmm(space: Space, given: Arguments, allow_fewer: bool, labels_rows: bool, wo
     blocks, extents, start = Blocks.of(space.points, workers), space.extents, _start(space, given)
     if given["k"] * blocks.shape[1] ** 2 > _MOST_COVARIANCES:
         raise MiningError(f"{given['k']:,} covariances of {blocks.shape[1]:,} axes are too large. Use fewer of either.")
-    split_blocks(blocks, 8 * (blocks.shape[1] + given["k"]))
     settings = Settings(given["k"], start, given["restarts"], None, 1e-4, given["seed"], allow_fewer)
-    if isinstance(start, str):
-        centres = cluster(blocks, extents, settings, Refinement()).centres
-    else:
-        centres = start[: possible_k(blocks, extents, settings)]
+    k, keeps_chances = possible_k(blocks, extents, settings), labels_rows and space.points is not blocks
+    if keeps_chances and k * len(blocks) >= _MANY_CHANCES:
+        workers.memory.require(16 * k * len(blocks), f"lower k, which is {k:,} for {len(blocks):,} rows")
+    split_blocks(blocks, 8 * (blocks.shape[1] + k))
+    centres = cluster(blocks, extents, settings, Refinement()).centres if isinstance(start, str) else start[:k]
     encoding, floors = _floors(blocks, space.encoding, given["min_variance"], given["covariance"])
     fit = fit_mixture(blocks, centres, given["covariance"], floors, given["max_iter"] or _ITERATION_LIMIT, given["tol"])
     if not (fit.converged or given["max_iter"]):
@@ -97,9 +98,7 @@ def gmm(space: Space, given: Arguments, allow_fewer: bool, labels_rows: bool, wo
     order = order_by_centre(fit.mixture.means, extents)
     mixture = Mixture(*(part[order] for part in fit.mixture))
     components = mixture.components(floors > 0)
-    sizes, likelihood = blocks.fold(
-        added, _sizes_and_likelihood, components, labels_rows and space.points is not blocks
-    )
+    sizes, likelihood = blocks.fold(added, _sizes_and_likelihood, components, keeps_chances)
     numbers = numbers_by_size(sizes)
     in_units = float(np.log(axis_factors(encoding)[floors > 0]).sum())  # A density is per unit of the data's own.
     likelihood += in_units * len(blocks)
@@ -163,9 +162,11 @@ def medoid_rows(
     if sample and sample <= k:
         raise MiningError(f"sample must be above k = {k}, but is {sample}. Try sample := {max(1000, 40 * k)}.")
     if (count := min(len(distinct.points), sample or 2**62)) > given["max_rows"]:
+        most = given["max_rows"]
+        advice = f"Find the medoids on samples with sample := {min(max(2000, 2 * k), most)}"
         raise MiningError(
-            f"k-medoids compares every pair of {count:,} distinct rows, and max_rows is {given['max_rows']:,}. Find "
-            f"the medoids on samples with sample := {min(2000, given['max_rows'])}, or raise max_rows."
+            f"k-medoids compares every pair of {count:,} distinct rows, and max_rows is {most:,}. "
+            f"{advice if k < most else f'No sample within that has room for k = {k:,}. Lower k'}, or raise max_rows."
         )
     found = find_medoids(distinct, space.metric, min(k, count), given["restarts"], sample, given["seed"], workers)
     if len(found.rows) < k and not allow_fewer:

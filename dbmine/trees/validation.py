@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dbmine.compute.workers import Workers
+from dbmine.errors import MiningError
 from dbmine.trees.fitting import Learner
 from dbmine.trees.growing import Examples
 from dbmine.trees.paths import Paths
 
 Array = np.ndarray
+_MOST_ROWS = 100_000_000_000  # Of all the folds' trees together. The simplest trees would take a thread an hour.
 
 
 def held_out_chances(
@@ -21,6 +23,12 @@ def held_out_chances(
     workers: Workers,
 ) -> Array:
     """float64[rows, classes]. The `undeclared` features have only the categories that a fold's tree has seen."""
+    count = int(folds.max()) + 1
+    if count * len(folds) > _MOST_ROWS:
+        raise MiningError(
+            f"folds is {count:,}, and growing so many trees on {len(folds):,} rows would take hours. The limit is "
+            f"{_MOST_ROWS:,} for folds times rows. Lower folds: 10 is usual."
+        )
     chances, sizes = (
         np.empty((len(folds), len(learner.target.classes))),
         [len(each.categories) for each in learner.features],
@@ -38,5 +46,5 @@ def held_out_chances(
             Paths.of_training(tree, known).predict(rows, np.zeros(len(rows), np.int32))[2].reshape(len(rows), -1)
         )
 
-    workers.map(validate, range(folds.max() + 1), spread=learner.values.size > 20_000)
+    workers.map(validate, range(count), spread=learner.values.size > 20_000)
     return chances

@@ -148,7 +148,7 @@ def test_workers_write_scored_files(both, tmp_path, model, scorer):
     expected, count = answer(remote, query), value(remote, copy)
     assert count == len(expected) and len(list(tmp_path.glob("*/*"))) > 1
     assert_close(answer(remote, f"FROM '{tmp_path}/*/*.parquet'"), expected)
-    refused(remote, copy, "is not empty")
+    assert "dbmine_copy" not in refused(remote, copy, "COPY: the folder", "is not empty").splitlines()[0]
 
 
 def test_workers_score_as_the_session_would(both, tmp_path):

@@ -20,6 +20,7 @@ from dbmine.engine.fitting import Fitting
 from dbmine.engine.planner import Call
 from dbmine.engine.progress import Progress
 from dbmine.errors import MiningError
+from dbmine.functions.catalog import shown_name
 from dbmine.functions.declaration import Result
 
 FEED_SLOTS = 8
@@ -41,7 +42,7 @@ class Owner(NamedTuple):
 
 class Job:
     def __init__(self, planned: Call, owner: Owner, query: int, workers: Workers) -> None:
-        self.function = planned.function
+        self.function = shown_name(planned.function)
         self.owner = owner
         self.query = query
         self.fitting = Fitting(planned, workers)

@@ -17,7 +17,7 @@ from dbmine.engine import clusters, query
 from dbmine.engine.types import columns_of
 from dbmine.errors import MiningError, show
 from dbmine.features.schema import Column, Schema, folded, is_parquet
-from dbmine.functions.catalog import PLANNED
+from dbmine.functions.catalog import PLANNED, shown_name
 from dbmine.functions.declaration import Plan
 from dbmine.syntax import Node, array, call, column, identifier, literal, render, sql
 
@@ -101,7 +101,7 @@ def _sql_or_error(function: str, write: Callable[[], str]) -> str:
     try:
         return write()
     except MiningError as error:
-        return render(sql("SELECT * FROM query(error($message))", message=literal(f"{function}: {error}")))
+        return render(sql("SELECT * FROM query(error($message))", message=literal(f"{shown_name(function)}: {error}")))
 
 
 def _checked(function: str, arguments: str) -> dict[str, Any]:

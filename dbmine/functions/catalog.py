@@ -102,6 +102,11 @@ PLANNED = {**TABLE_FUNCTIONS, batch_scoring.COPY_ON_WORKERS.name: batch_scoring.
 """With the one that only the rewriter calls."""
 
 
+def shown_name(function: str) -> str:
+    """What the user wrote, for errors and progress."""
+    return "COPY" if function == batch_scoring.COPY_ON_WORKERS.name else function
+
+
 def signature(function: Function) -> str:
     if isinstance(function, TableFunction):
         arguments = ", ".join(

@@ -103,10 +103,11 @@ def measure_here(workload, contestant):
     }
 
 
+def fair_environment():
+    """Without two variables that pin OpenBLAS to an older processor, which slows the peers."""
+    return {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+
+
 def measure(suite, workload, contestant):
-    # These two pin OpenBLAS to an older processor, which slows the peers.
-    environment = {
-        key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    }
     command = [sys.executable, "-m", "benchmarks", suite, "--only", workload.name, "--contestant", contestant]
-    return json.loads(subprocess.check_output(command, env=environment, text=True).splitlines()[-1])
+    return json.loads(subprocess.check_output(command, env=fair_environment(), text=True).splitlines()[-1])

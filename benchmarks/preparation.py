@@ -73,7 +73,10 @@ def binned(frame):
 
 
 def flagged(frame):
-    lower, upper = (own for _, own in frame.quantile([0.25, 0.75]).iterrows())
+    return flagged_beyond(frame, *(own for _, own in frame.quantile([0.25, 0.75]).iterrows()))
+
+
+def flagged_beyond(frame, lower, upper):
     scores = np.maximum(lower - frame, frame - upper).clip(lower=0) / (upper - lower)
     highest = scores.max(axis=1)
     return highest.to_frame("outlier_score").assign(

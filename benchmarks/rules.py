@@ -52,16 +52,20 @@ def basket_lists(connection):
     return connection.sql("SELECT list(item) FROM t GROUP BY tid").to_arrow_table().column(0).combine_chunks()
 
 
-def pyfim_baskets(connection):
-    lists = basket_lists(connection)
+def python_lists(lists):
     values = lists.values
     if pa.types.is_integer(values.type):
         items = values.to_numpy().tolist()
     else:  # One string object for each item is much quicker to make, and to hash, than one for each row.
         encoded = values.dictionary_encode()
         items = np.array(encoded.dictionary.to_pylist(), object)[encoded.indices.to_numpy()].tolist()
+    return [items[start:stop] for start, stop in pairwise(lists.offsets.to_numpy().tolist())]
+
+
+def pyfim_baskets(connection):
+    lists = basket_lists(connection)
     # pyfim leaves out an item that is in every basket, unless one is empty.
-    return [items[start:stop] for start, stop in pairwise(lists.offsets.to_numpy().tolist())] + [[]], values.type
+    return [*python_lists(lists), []], lists.values.type
 
 
 def pyfim_rules(connection, minsup, minconf, max_len=None):

@@ -29,8 +29,8 @@ WITHOUT_PEERS = {
     "large-tables": scaling.report_large,
     "spilling": scaling.report_spilling,
     "workers": scaling.report_workers,
-    "every-function": every_function.report,
 }
+BY_FUNCTION = {"every-function": every_function.report, "usual-routes": every_function.report_usual_routes}
 SUITES = {
     "rules": rules.RULES,
     "rules-x10": rules.RULES_TEN_TIMES,
@@ -103,19 +103,22 @@ def run_suite(suite, only):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join([*SUITES, *WITHOUT_PEERS]))
-    parser.add_argument("--only", default="", help="only workloads whose name holds this")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join([*SUITES, *WITHOUT_PEERS, *BY_FUNCTION]))
+    parser.add_argument(
+        "--only", default="", help="only workloads whose name holds this; or functions, with commas between"
+    )
     parser.add_argument("--contestant", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.contestant:
         (workload,) = (each for each in SUITES[given.suites[0]] if each.name == given.only)
         print(json.dumps(measure_here(workload, given.contestant)))
         return 0
-    suites = given.suites or [*SUITES, *WITHOUT_PEERS]
-    agreed = [run_suite(suite, given.only) for suite in suites if suite not in WITHOUT_PEERS]
+    suites = given.suites or [*SUITES, *WITHOUT_PEERS, "every-function"]  # Which includes the usual routes.
+    agreed = [run_suite(suite, given.only) for suite in suites if suite not in WITHOUT_PEERS | BY_FUNCTION]
     for suite, report in WITHOUT_PEERS.items():
         if suite in suites:
-            report(given.only) if report is every_function.report else report()
+            report()
+    agreed += [report(given.only) for suite, report in BY_FUNCTION.items() if suite in suites]
     return 0 if all(agreed) else 1
 
 

@@ -1,6 +1,7 @@
 """Every function at three sizes, through Python, the command and the server, on untidy synthetic tables.
 
 The rows have text keys, skewed numbers and words, and NULLs. Each interface delivers the whole result.
+The calls from Python are also set beside the usual route to the same result, from `usual_routes`.
 """
 
 import ctypes
@@ -9,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import duckdb
@@ -17,6 +19,8 @@ import pyarrow as pa
 import dbmine
 from benchmarks.harness import megabytes
 from benchmarks.serving import served
+from benchmarks.usual_routes.comparison import HEADER, KINDS, Comparison, Timing, table_row
+from benchmarks.usual_routes.peer import Peer
 
 SIZES = (1_000, 100_000, 1_000_000)
 _PATIENCE_SECONDS = 120
@@ -125,14 +129,14 @@ def _in_python(connection, query):
         timer, start = threading.Timer(_PATIENCE_SECONDS, connection.interrupt), time.perf_counter()
         timer.start()
         try:
-            connection.sql(query).to_arrow_table()
+            rows = len(connection.sql(query).to_arrow_table())
         except duckdb.InterruptException:
-            return float("inf"), megabytes("VmHWM") - before
+            return Timing(float("inf"), megabytes("VmHWM") - before, None)
         finally:
             timer.cancel()
         seconds.append(time.perf_counter() - start)
         peak = megabytes("VmHWM") - before if peak is None else peak
-    return min(seconds), peak
+    return Timing(min(seconds), peak, rows)
 
 
 def _in_command(database, query):
@@ -152,33 +156,81 @@ def _in_server(client, query):
     return min(seconds)
 
 
-def _measure(rows, only, found):
+def _chosen(names, only):
+    """Each part of `only` is a function's name, or else a part of some names."""
+    parts = [part.strip() for part in only.split(",") if part.strip()] or [""]
+    chosen = [name for name in names if any(name == part if part in names else part in name for part in parts)]
+    if not chosen:
+        raise SystemExit(f"No function's name holds {only!r}.")
+    return chosen
+
+
+@contextmanager
+def _shop(rows, only):
+    """A database of this size, and each chosen function's queries by kind."""
     with tempfile.TemporaryDirectory() as folder:
-        database, filled = f"{folder}/shop.duckdb", {"rows": rows, "folder": folder}
-        with dbmine.connect(database) as connection:
+        database, filled = Path(folder, "shop.duckdb"), {"rows": rows, "folder": folder}
+        with dbmine.connect(str(database)) as connection:
+            signatures = dict(connection.sql("SELECT name, signature FROM dbmine_functions()").fetchall())
+            queries = {
+                name: {
+                    kind: query.format(**filled)
+                    for kind, query in zip(KINDS, _queries(name, signatures[name]), strict=True)
+                    if query
+                }
+                for name in _chosen(signatures, only)
+            }
             columns = ", ".join(map(_COLUMN.format, range(200)))
             connection.execute("SET enable_progress_bar = false")
             connection.execute(_TABLES.format(**filled, groups=rows // 100, columns=columns, baskets=_BASKETS))
-        with dbmine.connect(database, read_only=True) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            listed = connection.sql("SELECT name, signature FROM dbmine_functions()").fetchall()
-            queries = {name: _queries(name, signature) for name, signature in listed if only in name}
-            for name, own in queries.items():
-                for kind, query in zip(("python", "wide", "groups"), own, strict=True):
-                    if query:
-                        found[name, kind, rows] = _in_python(connection, query.format(**filled))
+        yield database, queries
+
+
+def _beside_peers(database, queries, kinds=KINDS):
+    """Yields each function's name and its comparisons by kind, as soon as they are known."""
+    with dbmine.connect(str(database), read_only=True) as connection, closing(Peer(database)) as peer:
+        connection.execute("SET enable_progress_bar = false")
         for name, own in queries.items():
-            found[name, "command", rows] = (_in_command(database, own[0].format(**filled)),)
-        with served(database, "--allow-path", folder) as client:
+            timed = {kind: _in_python(connection, query) for kind, query in own.items() if kind in kinds}
+            yield name, {kind: Comparison(ours, peer.time(name, kind, ours.seconds)) for kind, ours in timed.items()}
+
+
+def compare(rows, only=""):
+    """Prints dbmine beside the usual routes at one size, and returns the comparisons by function and kind."""
+    print(f"\n### usual-routes, {rows:,} rows\n\nSpeed-up (dbmine's seconds, the route's)\n\n{HEADER}", flush=True)
+    found = {}
+    with _shop(rows, only) as (database, queries):
+        for name, own in _beside_peers(database, queries):
+            found[name] = own
+            print(table_row(name, [own], with_seconds=True), flush=True)
+    return found
+
+
+def _all_agree(sizes):
+    return all(each.agrees for found in sizes for own in found.values() for each in own.values())
+
+
+def report_usual_routes(only=""):
+    return _all_agree([compare(rows, only) for rows in SIZES])
+
+
+def _measure(rows, only, found):
+    with _shop(rows, only) as (database, queries):
+        compared = dict(_beside_peers(database, queries, KINDS if rows in SIZES[1:] else KINDS[:1]))
+        for name, own in compared.items():
+            found |= {(name, kind, rows): each.ours for kind, each in own.items()}
+        for name, own in queries.items():
+            found[name, "command", rows] = (_in_command(str(database), own["usual"]),)
+        with served(str(database), "--allow-path", str(database.parent)) as client:
             for name, own in queries.items():
-                found[name, "server", rows] = (_in_server(client, own[0].format(**filled)),)
-    return list(queries)
+                found[name, "server", rows] = (_in_server(client, own["usual"]),)
+    return compared
 
 
 def report(only=""):
     found = {}
-    for rows in SIZES:
-        names = _measure(rows, only, found)
+    compared = [_measure(rows, only, found) for rows in SIZES]
+    names = list(compared[0])
 
     def cell(name, kind, sizes=SIZES, field=0):
         own = [found[name, kind, rows][field] for rows in sizes if (name, kind, rows) in found]
@@ -189,8 +241,8 @@ def report(only=""):
     )
     print("|---|---|---|---|---|---|---|---|")
     for name in names:
-        growth = found[name, "python", SIZES[2]][0] / found[name, "python", SIZES[1]][0]
-        cells = [f"`{name}`", cell(name, "python"), f"{growth:.1f}", cell(name, "python", SIZES[1:], 1)]
+        growth = found[name, "usual", SIZES[2]][0] / found[name, "usual", SIZES[1]][0]
+        cells = [f"`{name}`", cell(name, "usual"), f"{growth:.1f}", cell(name, "usual", SIZES[1:], 1)]
         cells += [
             cell(name, "command"),
             cell(name, "server"),
@@ -198,3 +250,7 @@ def report(only=""):
             cell(name, "groups", SIZES[1:]),
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
+    print(f"\n### every-function, against the usual route\n\nSpeed-up at each size\n\n{HEADER}")
+    for name in names:
+        print(table_row(name, [size[name] for size in compared]), flush=True)
+    return _all_agree(compared)

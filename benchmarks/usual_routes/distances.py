@@ -67,7 +67,9 @@ def kmedoids_fit(case):
 def distances(case):
     table = case.fetch(["id", *case.numbers, *case.words], "fewer").sort_by("id")
     a, b = np.triu_indices(len(table), 1)
-    pairs = Gower(*_mixed(case, table)).between()
+    gower = Gower(*_mixed(case, table))
+    pairs, is_skipped = gower.between(), ~gower.known.all(axis=1)
+    pairs[is_skipped] = pairs[:, is_skipped] = np.nan
     return to_arrow({"a": table["id"].take(a), "b": table["id"].take(b), "distance": pairs[a, b]})
 
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.harness import fair_environment
+from benchmarks.harness import THREADS, fair_environment
 from benchmarks.usual_routes.comparison import RouteTiming
 
 PATIENCE_SECONDS = 10
@@ -20,7 +20,12 @@ class Peer:
         self._database, self._worker = database, None
 
     def time(self, name, kind, dbmine_seconds):
-        """None if the function has no route."""
+        """The better of one thread of BLAS and OpenMP and all, since they can slow small work. None without a route."""
+        choices = {1} if kind == "groups" else {1, THREADS}
+        timings = (self._time_with(threads, name, kind, dbmine_seconds) for threads in sorted(choices))
+        return min(filter(None, timings), key=lambda timing: timing.seconds, default=None)
+
+    def _time_with(self, threads, name, kind, dbmine_seconds):
         self._worker = self._worker or subprocess.Popen(
             [sys.executable, "-m", "benchmarks.usual_routes.worker", self._database],
             stdin=subprocess.PIPE,
@@ -29,7 +34,7 @@ class Peer:
             cwd=Path(__file__).parents[2],
             env=fair_environment(),
         )
-        self._worker.stdin.write(f"{name} {kind}\n".encode())
+        self._worker.stdin.write(f"{name} {kind} {threads}\n".encode())
         route = self._reply(name, kind)  # It comes once the imports, and any stored model, are ready.
         if route is None:
             return None

@@ -8,6 +8,7 @@ import warnings
 from functools import cache
 
 import duckdb
+from threadpoolctl import threadpool_limits
 
 from benchmarks.usual_routes import clusters, distances, explaining, judging, preparing, rules, scalars, trees
 from benchmarks.usual_routes.case import Case
@@ -17,6 +18,8 @@ ROUTES = {
     for module in (rules, clusters, distances, explaining, trees, judging, preparing, scalars)
     for name, route in module.ROUTES.items()
 }
+# Only these spend time in BLAS or OpenMP, so the others are not timed again with more of their threads.
+_THREADED = {*clusters.ROUTES, *distances.ROUTES, "choose_k", "cluster_quality", "pca", "pca_fit", "pca_transform"}
 
 
 def _reply(value):
@@ -41,15 +44,16 @@ def main(database):
     for (table,) in connection.sql("SHOW TABLES").fetchall():
         connection.execute(f"SELECT count(COLUMNS(*)), min(COLUMNS(*)) FROM {table}").fetchall()
     fitted = cache(lambda fit: fit(Case(connection, "usual", database)))
-    for name, kind in map(str.split, sys.stdin):
-        if name not in ROUTES:
+    for name, kind, threads in map(str.split, sys.stdin):
+        if name not in ROUTES or (threads != "1" and name not in _THREADED):
             _reply(None)
             continue
         route, case = ROUTES[name], Case(connection, kind, database)
         arguments = (case, fitted(route.fit)) if route.fit else (case,)
         gc.collect()
-        _reply(route.description)
-        _reply(_best_of_five(route.run, arguments))
+        with threadpool_limits(int(threads)):
+            _reply(route.description)
+            _reply(_best_of_five(route.run, arguments))
 
 
 if __name__ == "__main__":

@@ -49,6 +49,23 @@ def test_jaccard_equals_set_arithmetic(con):
     assert column(con, "SELECT jaccard(a, b) FROM t") == column(con, "SELECT jaccard(c, d) FROM t") == expected
 
 
+@pytest.mark.parametrize("spell", [int, float, "ä{}".format])
+def test_jaccard_of_short_and_long_lists_with_gaps(con, spell):
+    chance, members = random.Random(1), [None, *map(spell, range(2, 90))]
+    sets = [[chance.choices(members, k=chance.choice([0, 1, 5, 40, 130])) for _ in range(300)] for _ in "ab"]
+    create(con, "t", a=[*sets[0], None, sets[0][0]], b=[*sets[1], sets[1][0], None])
+    pairs = [({*a} - {None}, {*b} - {None}) for a, b in zip(*sets, strict=True)]
+    expected = [len(a & b) / len(a | b) if a | b else 1 for a, b in pairs]
+    assert column(con, "SELECT jaccard(a, b) FROM t") == [*expected, None, None]
+
+
+@pytest.mark.parametrize("copies", [1, 200])
+@pytest.mark.parametrize("setting", ["", "SET default_collation = 'nocase'"])
+def test_jaccard_compares_text_by_its_bytes(con, copies, setting):
+    con.execute(f"{setting}; CREATE TABLE t (a VARCHAR COLLATE NOCASE); INSERT INTO t VALUES ('a'), ('A')")
+    assert value(con, f"SELECT jaccard(repeat(list(a), {copies}), ['a', 'b']) FROM t") == 1 / 3
+
+
 def test_jaccard_takes_aggregates_and_aliases(con):
     create(con, "t", s=["duck", "luck"])
     assert rows(con, "SELECT jaccard(max(s), min(s)), jaccard(list(s), ['duck']) FROM t") == [(0.6, 0.5)]

@@ -3,13 +3,37 @@
 --
 -- Errors are raised by a cast that fails, since with error() a query could not refer to the result by its alias.
 
--- The lambda names the sizes, so that each is computed once. NULL is no member, and a NULL list gives NULL.
-CREATE OR REPLACE TEMP MACRO dbmine_jaccard_sets(a, b) AS
+CREATE OR REPLACE TEMP MACRO dbmine_share(shared, either) AS CASE WHEN either = 0 THEN 1 ELSE shared::DOUBLE / either END;
+
+CREATE OR REPLACE TEMP MACRO dbmine_members(a) AS
+    list_filter(a, LAMBDA member, place: member IS NOT NULL AND list_position(a, member) = place);
+
+CREATE OR REPLACE TEMP MACRO dbmine_jaccard_short(a, b) AS
     invoke(
-        LAMBDA shared, either: CASE WHEN either = 0 THEN 1 ELSE shared::DOUBLE / either END,
-        len(list_intersect(a, b)),
-        CASE WHEN a IS NOT NULL AND b IS NOT NULL THEN list_unique(list_concat(a, b)) END
+        LAMBDA u, v: invoke(
+            LAMBDA shared: dbmine_share(shared, len(u) + len(v) - shared),
+            len(list_filter(u, LAMBDA member: list_contains(v, member)))
+        ),
+        dbmine_members(a), dbmine_members(b)
     );
+
+-- The lambdas name the sizes, so that each is computed once. NULL is no member, and a NULL list gives NULL.
+-- DuckDB's set functions build a hash table for each row, and searching a short list is several times as quick.
+-- A search follows a collation, though, so it gets the text's bytes.
+CREATE OR REPLACE TEMP MACRO dbmine_jaccard_sets(a, b) AS
+    CASE
+        WHEN regexp_full_match(typeof(a) || typeof(b), '([A-Z]*INT(EGER)?\[\d*\]){2}') AND len(a) + len(b) <= 200
+            THEN dbmine_jaccard_short(a, b)
+        WHEN regexp_full_match(typeof(a) || typeof(b), '(VARCHAR\[\d*\]){2}') AND len(a) + len(b) <= 100 THEN invoke(
+            LAMBDA u, v: dbmine_jaccard_short(u, v),
+            [encode(member::VARCHAR) FOR member IN a], [encode(member::VARCHAR) FOR member IN b]
+        )
+        ELSE invoke(
+            LAMBDA shared, either: dbmine_share(shared, either),
+            len(list_intersect(a, b)),
+            CASE WHEN a IS NOT NULL AND b IS NOT NULL THEN list_unique(list_concat(a, b)) END
+        )
+    END;
 
 -- As vectors of 0 and 1, the product counts the flags that both have, and the squared distance those that one has.
 -- These functions refuse NULL, so a position where either flag is NULL is taken out first.

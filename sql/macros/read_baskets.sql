@@ -13,6 +13,14 @@ CREATE OR REPLACE TEMP MACRO dbmine_fields(line, sep) AS CASE
     ELSE string_split(line, sep)
 END;
 
+-- trim() takes longer than all the rest, so only lines that may need it get it.
+CREATE OR REPLACE TEMP MACRO dbmine_trimmed_fields(line, sep) AS CASE
+    WHEN contains(line, '"') OR contains(line, chr(9)) OR prefix(line, ' ') OR suffix(line, ' ')
+        OR contains(line, sep || ' ') OR contains(line, ' ' || sep)
+        THEN [trim(field, ' ' || chr(9)) FOR field IN dbmine_fields(line, sep)]
+    ELSE string_split(line, sep)
+END;
+
 CREATE OR REPLACE TEMP MACRO dbmine_separator(sep) AS replace(sep, '\t', chr(9));
 
 CREATE OR REPLACE TEMP MACRO dbmine_texts(one VARCHAR) AS [one], (several VARCHAR[]) AS several;
@@ -23,8 +31,8 @@ WITH
         SELECT line, items, row_number() OVER () AS place
         FROM (
             SELECT
-                trim(raw, chr(10) || chr(13)) AS line,
-                [trim(field, ' ' || chr(9)) FOR field IN dbmine_fields(line, dbmine_separator(sep))] AS fields,
+                if(contains(raw, chr(10)) OR contains(raw, chr(13)), trim(raw, chr(10) || chr(13)), raw) AS line,
+                dbmine_trimmed_fields(line, dbmine_separator(sep)) AS fields,
                 [field FOR field IN fields IF field <> '' AND list_position(dbmine_texts(nullstr), field) IS NULL] AS items
             FROM read_csv(
                 path, columns := {raw: 'VARCHAR'}, delim := '', quote := '', escape := '', header := false,

@@ -26,6 +26,7 @@ Array = np.ndarray
 CENTRES_AT_ONCE = 4
 _TILE = 2 * LANES
 _SCAN = 1 << 14
+_RUN = 128
 _TIE = 1e-12  # So that rounding, which changes with the features' units, decides no tie.
 
 
@@ -217,14 +218,45 @@ def nearest_centres(points: Array, models: Array, shapes: Array, centres: Array)
     A model's row of `shapes` holds where its [axes, k] centres start, then axes and k.
     """
     clusters, distances = np.full(len(points), -1, np.int32), np.zeros(len(points))
-    most = 0
+    most = first = 0
     for model in models:
         most = max(most, shapes[model, 2] if model >= 0 else 0)
-    squares = np.empty(most)
-    for row in range(len(points)):
-        if models[row] >= 0:
-            start, axes, k = shapes[models[row], 0], shapes[models[row], 1], shapes[models[row], 2]
-            nearest, least, _ = _two_nearest(points[row], centres[start : start + axes * k].reshape(axes, k), squares)
-            if least == least:
-                clusters[row], distances[row] = nearest, np.sqrt(least)
+    squares, tile = np.empty(most), np.empty((points.shape[1] + 4, _RUN))
+    while first < len(points):
+        model, stop = models[first], first + 1
+        while stop < min(len(points), first + _RUN) and models[stop] == model:
+            stop += 1
+        if model >= 0:
+            start, axes, k = shapes[model, 0], shapes[model, 1], shapes[model, 2]
+            own = centres[start : start + axes * k].reshape(axes, k)
+            _label_run(points[first:stop], own, squares, tile, clusters[first:stop], distances[first:stop])
+        first = stop
     return clusters, distances
+
+
+@helper
+def _label_run(points: Array, centres: Array, squares: Array, tile: Array, clusters: Array, distances: Array) -> None:
+    """The rows go side by side, which vectorises however few the centres are. Only a near tie is looked at alone."""
+    (axes, k), size = centres.shape, len(points)
+    best, least, second, own = tile[-1], tile[-2], tile[-3], tile[-4]
+    for row in range(size):
+        best[row], least[row], second[row] = 0, np.inf, np.inf
+        for axis in range(axes):
+            tile[axis, row] = points[row, axis]
+    for centre in range(k if size >= 8 else 0):
+        for row in range(size):
+            own[row] = 0.0
+        for axis in range(axes):
+            values, at = tile[axis], centres[axis, centre]
+            for row in range(size):
+                own[row] += (values[row] - at) ** 2
+        for row in range(size):
+            is_nearer = own[row] < least[row]
+            second[row] = least[row] if is_nearer else min(second[row], own[row])
+            best[row], least[row] = centre if is_nearer else best[row], own[row] if is_nearer else least[row]
+    for row in range(size):
+        nearest, square = np.int64(best[row]), least[row]
+        if not second[row] > square * (1 + 4 * _TIE):
+            nearest, square, _ = _two_nearest(points[row], centres, squares)
+        if square == square:
+            clusters[row], distances[row] = nearest, np.sqrt(square)

@@ -9,11 +9,13 @@ from dbmine.clustering.assignment import nearest_centres
 from dbmine.clustering.medoids import nearest_medoids
 from dbmine.clustering.mixture import score_runs
 from dbmine.clustering.model import ClusterModel, axis_factors
+from dbmine.compute.jit import brief_kernel, kernel
 from dbmine.distances.space import KINDS, check_flag, on_sphere
 from dbmine.errors import MiningError
-from dbmine.features.encoding import Encoded, encode
+from dbmine.features import outgoing
+from dbmine.features.encoding import Encoded, encoded_rows
 from dbmine.features.schema import Schema
-from dbmine.features.scoring import SharedFeatures
+from dbmine.features.scoring import SharedFeatures, strict_among
 
 Array = np.ndarray
 
@@ -23,7 +25,7 @@ class Labeller:
         if len({(model.kind, model.metric and model.metric[:2]) for model in models}) > 1:
             raise MiningError("the models are of several kinds or metrics. Score with one at a time.")
         self._features = SharedFeatures(schema, [[encoded.feature for encoded in model.encoding] for model in models])
-        self._strict = np.array([model.missing == "error" for model in models] + [False])
+        self.fields, self._strict = self._features.fields, strict_among(model.missing for model in models)
         self._needs_all = np.array([model.missing in ("error", "skip") for model in models] + [False])
         self._numbers = np.concatenate([*(model.numbers for model in models), np.zeros(1, np.int32)])
         self._firsts = np.cumsum([0, *(len(model.numbers) for model in models)])
@@ -47,25 +49,32 @@ class Labeller:
             padded = [np.concatenate(list(map(self._padded, own))) for own in (means, roots)]
             self._components = padded[0], padded[1], np.concatenate(constants)
 
-    def label(self, batch: pa.StructArray, models: Array) -> tuple[Array, Array | None, Array | None]:
-        """Each row's cluster, distance and probability. Cluster 0 if its model is -1, or it lacks a value."""
-        values, points = self._features.read(batch), np.zeros((len(batch), self._axes))
-        self._features.refuse_missing(values, self._strict[models])
-        encode(values, models, self._bounds, self._slots, points, 0, len(points))
-        distances = chances = None
+    def label(self, batch: pa.StructArray, models: Array) -> list[pa.Array]:
+        """Each row's cluster, distance and probability. NULL if its model is -1, or it lacks a value."""
+        values = self._features.read(batch)
+        if self._strict is not None:
+            self._features.refuse_missing(values, self._strict[models])
         if self._kind == "kmeans":
-            labels, distances = nearest_centres(points, models, self._shapes, self._centres)
-        elif self._kind == "kmedoids":
-            for column in self._flags:
-                check_flag(values[:, column], self._features.features[column].name)
-            models = np.where(self._needs_all[models] & np.isnan(points).any(axis=1), np.int32(-1), models)
-            points = on_sphere(self._metric[0], points)
-            labels, distances = nearest_medoids(self._metric, points, models, self._firsts, self._centres)
+            labels, figures = _by_centres(
+                values, models, self._bounds, self._slots, self._axes, self._shapes, self._centres
+            )
         else:
-            labels, chances = self._likeliest(points, models)
-        if len(self._firsts) > 2:
-            labels = np.where(labels < 0, -1, self._firsts[models] + labels)
-        return self._numbers[labels], distances, chances
+            points = encoded_rows(values, models, self._bounds, self._slots, self._axes)
+            labels, figures = (
+                self._by_medoids(values, points, models)
+                if self._kind == "kmedoids"
+                else self._likeliest(points, models)
+            )
+        _number(labels, figures, models, self._firsts, self._numbers)
+        known = outgoing.known_in(figures)
+        columns = outgoing.numbers(figures, known), pa.nulls(len(figures), pa.float64())
+        return [outgoing.numbers(labels, known), *(columns[::-1] if self._kind == "gmm" else columns)]
+
+    def _by_medoids(self, values: Array, points: Array, models: Array) -> tuple[Array, Array]:
+        for column in self._flags:
+            check_flag(values[:, column], self._features.features[column].name)
+        models = np.where(self._needs_all[models] & np.isnan(points).any(axis=1), np.int32(-1), models)
+        return nearest_medoids(self._metric, on_sphere(self._metric[0], points), models, self._firsts, self._centres)
 
     def _lay_out(self, model: ClusterModel) -> tuple[list[tuple[float, ...]], Array]:
         """A model's slots, and its centres on them."""
@@ -101,3 +110,20 @@ class Labeller:
         score_runs(points[order], runs[own >= 0], self._components, found, chances, np.empty(len(order)))
         back = np.argsort(order)
         return found[back], chances[back, found[back]]
+
+
+@kernel
+def _by_centres(
+    values: Array, models: Array, bounds: Array, slots: Array, axes: int, shapes: Array, centres: Array
+) -> tuple[Array, Array]:
+    return nearest_centres(encoded_rows(values, models, bounds, slots, axes), models, shapes, centres)
+
+
+@brief_kernel
+def _number(labels: Array, figures: Array, models: Array, firsts: Array, numbers: Array) -> None:
+    """A model's own labels become its clusters' numbers. A row that has none gets NaN."""
+    for row in range(len(labels)):
+        if labels[row] < 0:
+            figures[row] = np.nan
+        else:
+            labels[row] = numbers[firsts[models[row]] + labels[row]]

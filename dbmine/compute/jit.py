@@ -37,7 +37,15 @@ class _Cache(FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    return _kept(function, numba.njit(**_OPTIONS)(function))
+
+
+def brief_kernel(function: Function) -> Function:
+    """A kernel that keeps the GIL, since it ends sooner than another thread would hand that back."""
+    return _kept(function, numba.njit(**_OPTIONS | {"nogil": False})(function))
+
+
+def _kept(function: Function, compiled: Any) -> Function:
     try:
         compiled._cache = _Cache(function)
     except RuntimeError:  # No folder is writable: compile in each process.

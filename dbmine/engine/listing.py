@@ -8,7 +8,7 @@ from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from dbmine.engine import planner, udfs
 from dbmine.functions.catalog import FUNCTIONS, PLANNED
-from dbmine.functions.declaration import ModelFunction
+from dbmine.functions.declaration import LATE_TYPES, ModelFunction
 
 
 class Udf(NamedTuple):
@@ -34,10 +34,11 @@ def all_udfs() -> list[Udf]:
         ),
         Udf("failure", udfs.failure, ["BIGINT"], "VARCHAR", STATEFUL),
         Udf("feed", udfs.feed, None, "BOOLEAN", _BATCHED),
-        Udf("spell", udfs.spell, None, "VARCHAR", {"type": PythonUDFType.ARROW}),
         Udf("start", udfs.start, ["BIGINT", "BIGINT[]"], udfs.STATUS, STATEFUL),
         Udf("wait", udfs.wait, ["BIGINT"], udfs.STATUS, STATEFUL),
     ]
+    for sql_type, name in LATE_TYPES.items():
+        listed.append(Udf(f"make_{name}", udfs.maker(sql_type), None, sql_type, {"type": PythonUDFType.ARROW}))
     shapes = {shape.name: shape for function in PLANNED.values() for shape in function.shapes}
     for name, shape in shapes.items():
         fields = "".join(f'"{field}" {sql_type}, ' for field, sql_type in shape.fields.items())

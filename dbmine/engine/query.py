@@ -49,7 +49,7 @@ UNION ALL
 SELECT dbmine_wait(fit.handle) FROM __dbmine_wait WHERE NOT fit.done
 """
 _FITTED = """
-SELECT CASE WHEN fit.error IS NULL THEN fit.handle ELSE error(fit.error) END AS handle, fit.size AS size
+SELECT CASE WHEN fit.error IS NULL THEN fit.handle ELSE error(fit.error) END AS handle, fit.size, fit.reads
 FROM __dbmine_wait WHERE fit.done
 """
 
@@ -60,6 +60,7 @@ SELECT handle, first, unnest(range(2048)) AS padding
 FROM (SELECT DISTINCT handle, unnest(range(0, size, $block)) AS first FROM __dbmine_fitted)
 """
 _OWN_ROWS = "(SELECT unnest(CASE WHEN padding = 0 THEN $read END) AS __dbmine_result FROM __dbmine_blocks)"
+_WITH_READS = "(SELECT *, (SELECT reads FROM __dbmine_fitted) AS __dbmine_reads FROM $source)"
 _HANDLE = "(SELECT handle FROM __dbmine_fitted)"
 _RESULT = "SELECT * FROM $read WHERE CASE WHEN $result.error IS NULL THEN true ELSE error($result.error) END"
 
@@ -154,9 +155,10 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
         if plan.scored == {}:
             steps.append(step("__dbmine_shared", exp.select(reading), materialized=True))
             reading = sql("(SELECT * FROM __dbmine_shared)")
-        read = sql(
-            "(SELECT *, $read AS __dbmine_result FROM $source)", read=reading, source=identifier(sources[plan.extends])
-        )
+        source: Node = identifier(sources[plan.extends])
+        if any(each.name == "__dbmine_reads" for each in rows.find_all(exp.Column)):
+            source, hidden = sql(_WITH_READS, source=source), (*hidden, "__dbmine_reads")
+        read = sql("(SELECT *, $read AS __dbmine_result FROM $source)", read=reading, source=source)
         replaced = [_over(result, value).as_(identifier(name)) for name, value in plan.replaced.items()]
         own: list[Node] = [exp.Star(except_=[result.copy(), *map(column, hidden)], replace=replaced)]
     else:

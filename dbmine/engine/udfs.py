@@ -1,6 +1,7 @@
 """Run time: the functions that the steps of `query` call."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from dbmine.engine.query import BLOCK_ROWS
 from dbmine.errors import MiningError
 from dbmine.functions.declaration import ModelFunction, Shape
 
-STATUS = "STRUCT(handle BIGINT, done BOOLEAN, size BIGINT, error VARCHAR)"
+STATUS = "STRUCT(handle BIGINT, done BOOLEAN, size BIGINT, reads VARCHAR[], error VARCHAR)"
 MEMORY = 'STRUCT("limit" UBIGINT, used UBIGINT, directory VARCHAR, most_spilled UBIGINT, is_encrypted BOOLEAN)'
 _TURN_SECONDS = 0.05
 _ZEROS = np.zeros(BLOCK_ROWS + 1, np.int32)
@@ -34,10 +35,11 @@ def open_job(
 
 def _by_handle(handles: pa.ChunkedArray, rows: pa.ChunkedArray) -> list[tuple[int, pa.Array, np.ndarray | None]]:
     """Each job's rows, and their places. In a correlated subquery DuckDB runs a job for each outer row."""
-    numbers, batch = handles.chunk(0).to_numpy(), rows.chunk(0)
-    spelled = numbers.tobytes()
-    if spelled.startswith(spelled[numbers.itemsize :]):  # All are equal. numpy would give up the GIL to say so.
-        return [(int(numbers[0]), batch, None)]
+    numbers, batch = handles.chunk(0), rows.chunk(0)
+    spelled = numbers.buffers()[1].slice(8 * numbers.offset, 8 * len(numbers)).to_pybytes()
+    if spelled.startswith(spelled[8:]):  # All are equal. Arrow and numpy would give up the GIL to say so.
+        return [(int.from_bytes(spelled[:8], sys.byteorder), batch, None)]
+    numbers = numbers.to_numpy()
     places = [np.flatnonzero(numbers == handle) for handle in np.unique(numbers)]
     return [(int(numbers[own[0]]), batch.take(own), own) for own in places]
 
@@ -88,11 +90,13 @@ def wait(handle: int) -> dict[str, Any]:
     size = job.result.rows if job.result else 0
     if size == 0:
         jobs.drop(handle)
-    return _status(handle, size=size, error=job.error)
+    return _status(handle, size=size, reads=job.result.reads if job.result else (), error=job.error)
 
 
-def _status(handle: int, *, done: bool = True, size: int | None = 0, error: str | None = None) -> dict[str, Any]:
-    return {"handle": handle, "done": done, "size": size, "error": error}
+def _status(
+    handle: int, *, done: bool = True, size: int | None = 0, reads: Sequence[str] = (), error: str | None = None
+) -> dict[str, Any]:
+    return {"handle": handle, "done": done, "size": size, "reads": list(reads), "error": error}
 
 
 def reader(shape: Shape) -> Callable[[pa.ChunkedArray, pa.ChunkedArray], pa.Array]:
@@ -124,7 +128,7 @@ def _read(shape: Shape, handle: int, wanted: pa.Array | int) -> pa.Array:
             if isinstance(wanted, int):
                 rows = pa.array(np.arange(wanted, min(wanted + BLOCK_ROWS, job.result.rows or 0)))
             fields = job.result.read(rows)
-            if job.count_read(len(fields[0])) == job.result.rows:
+            if job.result.rows is not None and job.count_read(len(fields[0])) == job.result.rows:
                 jobs.drop(handle)
             zeros = _ZEROS.view()
             job.lent[id(zeros)] = zeros
@@ -136,14 +140,20 @@ def _read(shape: Shape, handle: int, wanted: pa.Array | int) -> pa.Array:
     return pa.StructArray.from_arrays([*[pa.nulls(size)] * len(shape.fields), pa.repeat(message, size)], names)
 
 
-def spell(handles: pa.ChunkedArray, numbers: pa.ChunkedArray) -> pa.Array:
-    parts, texts = _by_handle(handles, numbers), []
-    for handle, batch, _ in parts:
-        job = jobs.find(handle)
-        if not (job and job.result and job.result.spell):
-            raise MiningError(_GONE)
-        texts.append(job.result.spell(batch))
-    return texts[0] if len(texts) == 1 else _in_order(pa.concat_arrays(texts), parts)
+def maker(sql_type: str) -> Callable[[pa.ChunkedArray, pa.ChunkedArray], pa.Array]:
+    def make(handles: pa.ChunkedArray, field: pa.ChunkedArray) -> pa.Array:
+        parts, made = _by_handle(handles, field), []
+        for handle, batch, _ in parts:
+            job = jobs.find(handle)
+            if not (job and job.result):
+                raise MiningError(_GONE)
+            made.append(job.result.later[sql_type](batch))
+        if len(made) == 1:
+            return made[0]
+        plain = [each.dictionary_decode() if pa.types.is_dictionary(each.type) else each for each in made]
+        return _in_order(pa.concat_arrays(plain), parts)
+
+    return make
 
 
 def _in_order(joined: pa.Array, parts: list[tuple[int, pa.Array, Any]]) -> pa.Array:

@@ -286,3 +286,11 @@ def encode(values: Array, models: Array, bounds: Array, slots: Array, points: Ar
             else:
                 value = 0.0
             points[row, axis] = value * slots[slot, FACTOR]
+
+
+@kernel
+def encoded_rows(values: Array, models: Array, bounds: Array, slots: Array, axes: int) -> Array:
+    """A model with fewer axes leaves the others 0."""
+    points = np.zeros((len(values), axes))
+    encode(values, models, bounds, slots, points, 0, len(points))
+    return points

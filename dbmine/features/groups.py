@@ -74,7 +74,7 @@ class Groups:
             self._workers.checkpoint()
             self._workers.groups_done = before + group, max(total, self.count)
             try:
-                outputs.append(fit(order[start:stop] if self.count > 1 else slice(None)))
+                outputs.append(fit(order[start:stop]))
             except MiningError as error:
                 raise self.blame(group, str(error)) from None
         return outputs

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,9 @@ from dbmine.features.selection import CATEGORICAL, NUMERIC, Feature, Selection, 
 from dbmine.features.spellings import MARKERS, null_option, reading
 from dbmine.features.table import Table
 from dbmine.syntax import Node, cast, sql
+
+if TYPE_CHECKING:
+    from dbmine.features.loading import Loader
 
 UNSEEN = -1.0
 """A category that the model's features don't list."""
@@ -108,18 +111,13 @@ def read_training_matrix(
         None if place in found else ColumnReader(*pair)
         for place, pair in enumerate(zip(columns, features, strict=True))
     ]
-    names = [reader.field for reader in readers if reader]
+    names, batches = [reader.field for reader in readers if reader], BatchReader(readers)
 
     def fill(index: int) -> None:
         start, stop = starts[index : index + 2]
         if names:
-            _fill(
-                matrix,
-                start,
-                pa.StructArray.from_arrays(list(map(table.slabs[index].pop, names)), names),
-                readers,
-                blame,
-            )
+            batch = pa.StructArray.from_arrays(list(map(table.slabs[index].pop, names)), names)
+            batches.fill(matrix, start, batch, blame)
         for place, codes in found.items():
             matrix[start:stop, place] = np.where(codes[start:stop] == MISSING, np.nan, codes[start:stop])
         if len(table.slabs) > 1:
@@ -143,13 +141,22 @@ class ColumnReader:
         self.is_labelled = feature.is_labelled and column.kind != "null"
         # A FLOAT threshold of 0.7 is a little below the DOUBLE 0.7, which must still be on its lower side.
         self._rounds_to_float = feature.type == "float" and column.type != "FLOAT"
-        self.is_plain = column.kind != "null" and not (self.is_labelled or self._rounds_to_float or self._mismatch)
         self.field = feature_field(column)
         self._feature = feature
         self._labels = column.labels
         self._places = {category: float(place) for place, category in enumerate(feature.categories)}
         self._gaps = MARKERS if feature.type == "category" and column.kind == "text" else ()
         self._label_places = self._lookup(column.labels)
+
+    def source(self, place_of: Callable[[str], int]) -> tuple:
+        """For a `Loader`, which does what `read` would for all but unusual values."""
+        if self._column.kind == "null" or self._rounds_to_float or self._mismatch:
+            return (-1,)
+        if self.is_labelled and self._labels:
+            return place_of(self.field), (), np.where(self._label_places == UNSEEN, np.inf, self._label_places)[:-1]
+        return (
+            place_of(self.field) if self._feature.categories or not self.is_labelled else -1
+        ), self._feature.categories
 
     def read(self, chunk: pa.Array, blame: Blame) -> np.ndarray:
         name = show(self._feature.name)
@@ -191,24 +198,35 @@ class ColumnReader:
         return np.array([*places, np.nan])
 
 
-def read_batch(batch: pa.StructArray, readers: Sequence[ColumnReader], *, any_order: bool = False) -> np.ndarray:
-    """float64[rows, features], by row unless `any_order` will do."""
-    values = np.empty((len(batch), len(readers)), order="F" if any_order else "C")
-    _fill(values, 0, batch, readers, lambda _, text: MiningError(text))
-    return values
+class BatchReader:
+    """Reads batches that all have the same fields. A column with no reader is left alone."""
+
+    def __init__(self, readers: Sequence[ColumnReader | None], order: Literal["C", "F"] = "C") -> None:
+        self._readers, self._order = readers, order
+        self._loader: Loader | None = None
+
+    def read(self, batch: pa.StructArray) -> np.ndarray:
+        """float64[rows, features]"""
+        values = np.empty((len(batch), len(self._readers)), order=self._order)
+        self.fill(values, 0, batch, _unblamed)
+        return values
+
+    def fill(self, matrix: np.ndarray, start: int, batch: pa.StructArray, blame: Blame) -> None:
+        if not (len(batch) and self._readers):
+            return
+        if self._loader is None:
+            from dbmine.features.loading import Loader, Source
+
+            place_of = batch.type.get_field_index
+            self._loader = Loader([Source(*each.source(place_of)) if each else Source(-1) for each in self._readers])
+        for place in self._loader.load(batch, matrix, start):
+            if reader := self._readers[place]:
+                own = reader.read(batch.field(reader.field), lambda row, message: blame(start + row, message))
+                matrix[start : start + len(batch), place] = own
 
 
-def _fill(
-    matrix: np.ndarray, start: int, batch: pa.StructArray, readers: Sequence[ColumnReader | None], blame: Blame
-) -> None:
-    from dbmine.features.numbers import copy_numbers
-
-    index_of = batch.type.get_field_index
-    fields = [index_of(reader.field) if reader and reader.is_plain else -1 for reader in readers]
-    for place in copy_numbers(batch, fields, matrix, start) if len(batch) and readers else ():
-        if reader := readers[place]:
-            own = reader.read(batch.field(reader.field), lambda row, message: blame(start + row, message))
-            matrix[start : start + len(batch), place] = own
+def _unblamed(_: int, message: str) -> MiningError:
+    return MiningError(message)
 
 
 def keep_seen_categories(values: np.ndarray, feature: Feature) -> Feature:

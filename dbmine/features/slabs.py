@@ -12,7 +12,7 @@ from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
 from dbmine.features.groups import Groups
 from dbmine.features.keys import MISSING
-from dbmine.features.matrix import ColumnReader, feature_field, read_batch, refuse_blurred
+from dbmine.features.matrix import BatchReader, ColumnReader, feature_field, refuse_blurred
 from dbmine.features.schema import Column
 from dbmine.features.selection import NUMERIC, Feature, Selection
 from dbmine.features.table import SLAB, Table
@@ -114,7 +114,7 @@ def _read(
     block: Block, _: Workers, readers: list[ColumnReader], keys: Mapping[str, pa.Array], plain: Sequence[str]
 ) -> None:
     slab = block.pop(SLAB)
-    arrays = {VALUES: read_batch(slab.to_struct_array(), readers)}
+    arrays = {VALUES: BatchReader(readers).read(slab.to_struct_array())}
     arrays |= {field: codes_in(slab[field], known) for field, known in keys.items()}
     arrays |= {field: slab[field].to_numpy(zero_copy_only=False, writable=True) for field in plain}
     del slab  # Its room on disk is free for what follows.

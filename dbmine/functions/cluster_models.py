@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-import pyarrow as pa
 
 from dbmine.compute.workers import Workers
 from dbmine.features.table import Table
@@ -28,16 +27,7 @@ def _plan_predict(arguments: Arguments) -> Plan:
 
         models, model_of_rows = stored.lookup.index(*stored.load(tables["models"], ClusterModel.from_text))
         labeller = Labeller(models, arguments["tbl"])
-
-        def read(batch: pa.StructArray) -> list[pa.Array]:
-            clusters, *figures = labeller.label(batch, model_of_rows(batch))
-            unlabelled = None if clusters.all() else clusters == 0
-            return [
-                pa.nulls(len(batch), pa.float64()) if each is None else pa.array(each, mask=unlabelled)
-                for each in (clusters, *figures)
-            ]
-
-        return Result(read)
+        return Result(lambda batch: labeller.label(batch, model_of_rows(batch)), reads=labeller.fields)
 
     scored = stored.scored_fields(arguments["tbl"])
     return Plan(stored.feeds(), fit, _LABELS, result_fields(*_LABELS.fields), extends="tbl", scored=scored)

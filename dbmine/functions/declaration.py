@@ -14,7 +14,7 @@ from dbmine.features.table import Appetite, Digest, Table
 from dbmine.functions.arguments import TABLE, Parameter
 from dbmine.passes.blocks import Blocks
 from dbmine.passes.shelf import Shelf
-from dbmine.syntax import Fields, Node, cast, literal, sql
+from dbmine.syntax import Fields, Node, call, cast, literal, sql
 
 Arguments = Mapping[str, Any]
 """Checked values by parameter name. A table argument's value is its Schema."""
@@ -29,6 +29,12 @@ _ARROW_TYPES = {
     "BOOLEAN": pa.bool_(),
     "DOUBLE[]": pa.list_(pa.float64()),
     "MAP(VARCHAR, DOUBLE)": pa.map_(pa.string(), pa.float64()),
+}
+
+
+LATE_TYPES = {
+    "VARCHAR": "text",
+    **{f"MAP({key}, DOUBLE)": f"{key.lower()}_map" for key in ("VARCHAR", "BOOLEAN", "INTEGER", "BIGINT")},
 }
 
 
@@ -68,8 +74,10 @@ class Result:
     """From a batch of positions, or of a plan's `scored` fields, to the shape's fields. Threads call it at once."""
     rows: int | None = None
     """How many positions there are. None for a result that scores."""
-    spell: Callable[[pa.Array], pa.Array] | None = None
-    """For a result that scores: the text of the numbers in a field that a column passes to `spelled`."""
+    later: Mapping[str, Callable[[pa.Array], pa.Array]] = field(default_factory=dict)
+    """For a result that scores: by SQL type, what makes a column of a field that it passes to `if_selected`."""
+    reads: Sequence[str] = ()
+    """The scored fields under `if_read` that it needs."""
     shelf: Shelf | None = None
     """Where labels by row id are kept, if they are on disk."""
 
@@ -175,9 +183,14 @@ def result_fields(*names: str) -> dict[str, Node]:
     return {name: result_field(name) for name in names}
 
 
-def spelled(name: str) -> Node:
-    """Costly text, which is written only if the query selects its column."""
-    return sql("dbmine_spell(job, $numbers)", numbers=result_field(name))
+def if_selected(name: str, sql_type: str) -> Node:
+    """A costly column, which is made from a field only if the query selects it. Its type is one of `LATE_TYPES`."""
+    return call(f"dbmine_make_{LATE_TYPES[sql_type]}", sql("job"), result_field(name))
+
+
+def if_read(name: str, value: Node) -> Node:
+    """A scored field that is NULL unless the result `reads` it."""
+    return sql("CASE WHEN list_contains(__dbmine_reads, $name) THEN $value END", name=literal(name), value=value)
 
 
 def group_columns(columns: Sequence[Column]) -> dict[str, Node]:

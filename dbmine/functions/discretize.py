@@ -101,6 +101,7 @@ def _plan(arguments: Arguments) -> Plan:
         ]
 
     def learn(table: AllGroups) -> Apply:
+        from dbmine.features import outgoing
         from dbmine.preparation.lookup import bins_of
 
         # SQL compares a FLOAT with a typed number as two FLOATs.
@@ -116,12 +117,9 @@ def _plan(arguments: Arguments) -> Plan:
         labels = pa.array([label for _, own in listed for label in own], pa.string())
 
         def apply(values: Array, groups: Array) -> list[pa.Array]:
-            numbers, places = bins_of(values, groups, starts, edges)
-            mask = None if numbers.all() else numbers == 0
-            return [
-                row_lists(pa.array(numbers, mask=mask), len(groups)),
-                row_lists(labels.take(pa.array(places, mask=mask)), len(groups)),
-            ]
+            numbers, places, known = bins_of(values, groups, starts, edges)
+            bins, codes = (outgoing.numbers(each, pa.py_buffer(known)) for each in (numbers, places))
+            return [row_lists(bins, len(groups)), row_lists(outgoing.texts(labels, codes), len(groups))]
 
         return apply
 

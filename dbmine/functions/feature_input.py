@@ -1,7 +1,7 @@
 """Plans for functions that work on a table's features, by group."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -54,7 +54,7 @@ class AllGroups(NamedTuple):
 
     def each(self, fit: Callable[[Group], Output]) -> list[Output]:
         def own(rows: Rows) -> Output:
-            values = self.values if isinstance(rows, slice) else self.values.take(rows, axis=0)
+            values = self.values if self.groups.count == 1 else self.values.take(rows, axis=0)
             return fit(Group(values, self.features, rows, self.extra, self.workers, not self.groups.columns))
 
         return self.groups.each(own)
@@ -95,9 +95,9 @@ class FeatureInput:
             **self._other_feeds,
         }
 
-    def read(self, tables: Tables, workers: Workers) -> AllGroups:
+    def read(self, tables: Tables, workers: Workers, order: Literal["C", "F"] = "C") -> AllGroups:
         groups, extra = Groups(tables[self._table], self.groups, workers), self.read_extra(tables, workers)
-        matrix, features = read_training_matrix(tables[self._table], self.selection, "C", groups.blame_row, workers)
+        matrix, features = read_training_matrix(tables[self._table], self.selection, order, groups.blame_row, workers)
         return AllGroups(matrix, features, groups, extra, workers)
 
     def labelling(self, shape: Shape, label: Callable[[Group], Labelled | None]) -> Plan:

@@ -1,6 +1,7 @@
 """What all `*_fit` functions return, and how scoring finds each row's model."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,12 +11,12 @@ from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show
 from dbmine.features.groups import Groups
 from dbmine.features.keys import sort_key, without_nan
-from dbmine.features.matrix import feature_fields
+from dbmine.features.matrix import feature_field, feature_fields
 from dbmine.features.schema import Column, Schema
 from dbmine.features.selection import FEATURE_KINDS, Selection
 from dbmine.features.table import Table
 from dbmine.functions.arguments import TABLE, required
-from dbmine.functions.declaration import Feed, Plan, Result, Shape, group_columns, result_field, result_fields
+from dbmine.functions.declaration import Feed, Plan, Result, Shape, group_columns, if_read, result_field, result_fields
 from dbmine.syntax import Fields, Node, array, cast, literal, sql, struct
 
 Model = TypeVar("Model")
@@ -89,11 +90,12 @@ class GroupLookup:
         """The models that exist, and what gives a scored batch's indexes into them: -1 for a row with none."""
         fitted = [(key, model) for key, model in zip(keys, models, strict=True) if model is not None]
         if not self.keys:
-            return [model for _, model in fitted], lambda batch: np.full(len(batch), len(fitted) - 1, np.int32)
-        from dbmine.features.key_index import KeyIndex
+            same = lru_cache(4)(lambda rows: np.full(rows, len(fitted) - 1, np.int32))
+            return [model for _, model in fitted], lambda batch: same(len(batch))
+        from dbmine.features.key_index import find_keys, key_index
 
-        places = KeyIndex([key for key, _ in fitted])
-        return [model for _, model in fitted], lambda batch: places.find(batch.field("key"))
+        index = key_index([[key for key, _ in fitted]])
+        return [model for _, model in fitted], lambda batch: find_keys(index, batch.field("key"))
 
 
 class StoredModels:
@@ -135,8 +137,13 @@ class StoredModels:
         )
 
     def scored_fields(self, schema: Schema) -> Fields:
-        """Every column that could be a feature, since only running the query shows which ones the models use."""
-        return self.lookup.scored_fields(schema, schema.columns)
+        """Every column that could be a feature, since only running the query shows which ones the models use.
+
+        Text is slow to pass, so it is left empty unless the result `reads` it.
+        """
+        texts = {feature_field(column) for column in schema.columns if column.kind == "text"}
+        fields = self.lookup.scored_fields(schema, schema.columns)
+        return {name: if_read(name, value) if name in texts else value for name, value in fields.items()}
 
     def load(self, table: Table, parse: Callable[[str], Model]) -> tuple[list, list[Model | None]]:
         """Each row's key and model."""

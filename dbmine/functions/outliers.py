@@ -1,7 +1,6 @@
 """`outliers`."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,23 +28,20 @@ from dbmine.syntax import array, cast, literal, sql
 Array = np.ndarray
 _SHAPE = Shape(
     "outliers",
-    {"is_outlier": "BOOLEAN", "outlier_score": "DOUBLE", "feature": "INTEGER", "caps": "DOUBLE[]"},
+    {"outlier_score": "DOUBLE", "feature": "INTEGER", "caps": "DOUBLE[]"},
     extends_rows=True,
 )
 _RARE = 0.001
 _TIE = 1 + 1e-11
 
 
-def _verdicts(scores: Array, worst: Array, limits: Any, caps: Array | None) -> list[pa.Array]:
-    is_outlier, is_unknown = scores > limits * _TIE, np.isnan(scores)
-    mask = is_unknown if is_unknown.any() else None
+def _verdicts(scores: Array, worst: Array, caps: Array | None) -> list[pa.Array]:
+    """`worst` is an outlier's feature, from 1, and 0 for any other row."""
+    from dbmine.features import outgoing
+
+    known = outgoing.known_in(scores)
     listed = pa.nulls(len(scores), pa.list_(pa.float64())) if caps is None else row_lists(caps, len(scores))
-    return [
-        pa.array(is_outlier, mask=mask),
-        pa.array(scores, mask=mask),
-        pa.array(worst.astype(np.int32) + 1, mask=~is_outlier),
-        listed,
-    ]
+    return [outgoing.numbers(scores, known), outgoing.numbers(worst, known), listed]
 
 
 def _by_feature(method: str, threshold: float, clips: bool, table: AllGroups) -> Apply:
@@ -56,7 +52,7 @@ def _by_feature(method: str, threshold: float, clips: bool, table: AllGroups) ->
 
     def apply(values: Array, groups: Array) -> list[pa.Array]:
         scores, worst, caps = worst_features(values, groups, ranges, threshold, _TIE, clips)
-        return _verdicts(scores, worst, threshold, caps if clips else None)
+        return _verdicts(scores, worst, caps if clips else None)
 
     return apply
 
@@ -85,7 +81,8 @@ def _together(threshold: float | None, table: AllGroups) -> Apply:
 
     def apply(values: Array, groups: Array) -> list[pa.Array]:
         squares = project(values, groups, centres[:-1], lines[:-1]) ** 2
-        return _verdicts(np.sqrt(squares.sum(axis=1)), squares.argmax(axis=1), limits[groups], None)
+        scores = np.sqrt(squares.sum(axis=1))
+        return _verdicts(scores, (squares.argmax(axis=1).astype(np.int32) + 1) * (scores > limits[groups] * _TIE), None)
 
     return apply
 
@@ -104,7 +101,7 @@ def _plan(arguments: Arguments) -> Plan:
         else partial(_by_feature, method, threshold or 0, clips)
     )
     names = array(literal(column.name) for column in preparation.columns)
-    columns = result_fields("is_outlier", "outlier_score")
+    columns = {"is_outlier": sql("$place > 0", place=result_field("feature")), **result_fields("outlier_score")}
     columns["outlier_feature"] = sql("list_extract($names, $place)", names=names, place=result_field("feature"))
     replaced = {}
     for place, column in enumerate(preparation.columns if clips else ()):

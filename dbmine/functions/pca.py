@@ -103,7 +103,7 @@ def _transforming(
     from dbmine.preparation.components import Transformer
 
     transformer = Transformer(models, schema)
-    return Result(lambda batch: [transformer.transform(batch, model_of_rows(batch))])
+    return Result(lambda batch: [transformer.transform(batch, model_of_rows(batch))], reads=transformer.fields)
 
 
 def _plan_pca(arguments: Arguments) -> Plan:

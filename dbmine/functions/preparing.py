@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError, show, too_wide
-from dbmine.features.matrix import ColumnReader, read_batch
+from dbmine.features.matrix import BatchReader, ColumnReader
 from dbmine.features.misread import Suspect
 from dbmine.features.schema import Column, Kind
 from dbmine.features.selection import NUMERIC, Selection, refusing, select_features
@@ -66,13 +66,16 @@ class Preparation:
         lookup, source = self._lookup, self.source
 
         def fit(tables: Tables, workers: Workers) -> Result:
-            table = source.read(tables, workers)
+            table = source.read(tables, workers, "C" if source.groups else "F")
             if self.table == "reference" and not len(table.values):
                 raise MiningError("reference has no rows to take statistics from.")
             keys = lookup.keys_of_groups(tables[self.table], table.groups)
             _, model_of_rows = lookup.index(keys, [len(table.values) or None] * len(keys))
-            apply, readers = learn(table), list(map(ColumnReader, self.columns, table.features)) * reads_rows
-            return Result(lambda batch: apply(read_batch(batch, readers), model_of_rows(batch)))
+            apply, reader = (
+                learn(table),
+                BatchReader(list(map(ColumnReader, self.columns, table.features)) * reads_rows),
+            )
+            return Result(lambda batch: apply(reader.read(batch), model_of_rows(batch)))
 
         feeds = source.feeds(lookup.fields([key.sql for key in source.groups]))
         scored = lookup.scored_fields(self._schema, self.columns * reads_rows) if reads_rows or lookup.keys else {}
@@ -103,7 +106,9 @@ def summaries(table: AllGroups, places: Sequence[int], summarize: Callable[[Arra
     """float64[groups, these features, size]. An overflow would otherwise pass for an answer."""
     if not (len(table.values) and places):
         return np.zeros((table.groups.count * bool(len(table.values)), len(places), size))
-    values = table.values if len(places) == len(table.features) else table.values[:, places]
+    values = table.values
+    if len(places) < len(table.features):  # Each way keeps the layout that it is for.
+        values = values.take(places, axis=1) if table.groups.columns else values[:, places]
     found = by_column(summarize, size, values, table.groups, table.workers)
     for group, place, _ in np.argwhere(np.isinf(found))[:1].tolist():
         raise table.groups.blame(group, str(too_wide(table.features[places[place]].name)))

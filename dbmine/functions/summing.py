@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine.compute.workers import Workers
-from dbmine.features.matrix import ColumnReader, check_text, read_batch
+from dbmine.features.matrix import BatchReader, ColumnReader, check_text
 from dbmine.features.selection import NUMERIC, Selection
 from dbmine.features.slabs import long_extremes, refuse_long
 from dbmine.functions.declaration import Plan, Result
@@ -24,6 +24,7 @@ class Sums:
     def __init__(self, selection: Selection, only_complete: bool) -> None:
         self._selection, self._only_complete = selection, only_complete
         self._readers = list(map(ColumnReader, selection.columns, selection.features))
+        self._batches = BatchReader(self._readers, "F")
         self._lock = threading.Lock()
         self.products = Products.of(np.zeros((len(self._readers), 0)))
         self.lacking = np.zeros(len(self._readers), np.int64)
@@ -31,7 +32,7 @@ class Sums:
         self.extremes: list[tuple[list, ...]] = []
 
     def __call__(self, slab: pa.RecordBatch) -> pa.RecordBatch:
-        columns, lacking = read_batch(slab.to_struct_array(), self._readers, any_order=True).T, 0
+        columns, lacking = self._batches.read(slab.to_struct_array()).T, 0
         if self._only_complete and np.isnan(columns.min()):
             is_missing = np.isnan(columns)
             columns, lacking = columns.compress(~is_missing.any(axis=0), axis=1), is_missing.sum(axis=1)

@@ -1,7 +1,8 @@
 """`tree_classify`, `tree_fit`, `tree_predict` and `tree_cross_validate`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,9 +24,9 @@ from dbmine.functions.declaration import (
     Shape,
     TableFunction,
     arrow_type,
+    if_selected,
     result_field,
     result_fields,
-    spelled,
 )
 from dbmine.functions.models import (
     MODEL_COLUMNS,
@@ -47,15 +48,12 @@ if TYPE_CHECKING:
 
 Tables = Mapping[str, Table]
 _MODEL = model_shape("tree", classes="VARCHAR[]", leaves="BIGINT", nodes="BIGINT", depth="INTEGER")
-_CHANCES = {
-    "prediction": "VARCHAR",
-    "probability": "DOUBLE",
-    "classes": "VARCHAR[]",
-    "probabilities": "DOUBLE[]",
-    "score": "DOUBLE",
-}
-_PREDICTIONS = Shape("predictions", _CHANCES | {"ending": "BIGINT"}, extends_rows=True)
-_FOLDED = Shape("folded", _CHANCES | {"fold": "INTEGER"}, extends_rows=True)
+_BEST = {"prediction": "VARCHAR", "probability": "DOUBLE", "score": "DOUBLE"}
+_PREDICTIONS = Shape("predictions", _BEST | {"chances": "BLOB", "ending": "BIGINT"}, extends_rows=True)
+_FOLDED = Shape(
+    "folded", _BEST | {"classes": "VARCHAR[]", "probabilities": "DOUBLE[]", "fold": "INTEGER"}, extends_rows=True
+)
+_KEYS = {"BOOLEAN": pa.bool_(), "INTEGER": pa.int32(), "BIGINT": pa.int64(), "VARCHAR": pa.string()}
 _PREDICTED = "The rows of `tbl`, with `prediction`, `probability`, `probabilities`, `reason`"
 
 _TRAIN = required("train", TABLE, "The rows to learn from.")
@@ -75,10 +73,20 @@ def _prediction_columns(class_type: str, arguments: Arguments, others: Fields) -
     return {
         "prediction": cast(result_field("prediction"), class_type),
         **result_fields("probability"),
-        "probabilities": call("map", cast(result_field("classes"), f"{class_type}[]"), result_field("probabilities")),
         **others,
         **({} if arguments["positive"] is None else result_fields("score")),
     }
+
+
+def _scoring_columns(class_type: str, arguments: Arguments) -> Fields:
+    chances = cast(if_selected("chances", f"MAP({_key_type(class_type)}, DOUBLE)"), f"MAP({class_type}, DOUBLE)")
+    return _prediction_columns(
+        class_type, arguments, {"probabilities": chances, "reason": if_selected("ending", "VARCHAR")}
+    )
+
+
+def _key_type(class_type: str) -> str:
+    return class_type if class_type in _KEYS else "VARCHAR"
 
 
 def _positive_feed(class_type: str, arguments: Arguments) -> dict[str, Feed]:
@@ -96,14 +104,21 @@ def _classifier(classes: list[str], tables: Tables, arguments: Arguments) -> "Cl
 
 
 def _scoring(
-    keys: list, trees: "list[Tree | None]", lookup: GroupLookup, tables: Tables, arguments: Arguments
+    keys: list, trees: "list[Tree | None]", lookup: GroupLookup, class_type: str, tables: Tables, arguments: Arguments
 ) -> Result:
     from dbmine.trees.prediction import Forest
 
     fitted, model_of_rows = lookup.index(keys, trees)
     forest = Forest(fitted, arguments["tbl"])
     classifier = _classifier(forest.classes, tables, arguments)
-    return Result(lambda batch: forest.predict(batch, model_of_rows(batch), classifier), spell=forest.reasons)
+    key_type = _key_type(class_type)
+    later: dict[str, Callable] = {
+        "VARCHAR": forest.reasons,
+        f"MAP({key_type}, DOUBLE)": partial(classifier.maps, _KEYS[key_type]),
+    }
+    return Result(
+        lambda batch: forest.predict(batch, model_of_rows(batch), classifier), later=later, reads=forest.fields
+    )
 
 
 def _fit_trees(training: Training, table: Table, workers: Workers) -> tuple[Any, list]:
@@ -135,11 +150,11 @@ def _plan_classify(arguments: Arguments) -> Plan:
             groups, fitted = _fit_trees(training, part, workers)
             keys += lookup.keys_of_groups(keyed, groups)
             trees += [tree for tree, _, _ in fitted]
-        return _scoring(keys, trees, lookup, tables, arguments)
+        return _scoring(keys, trees, lookup, class_type, tables, arguments)
 
     feeds = {"train": training.feed(lookup.fields([column.sql for column in training.groups]))}
     columns, scored = (
-        _prediction_columns(class_type, arguments, {"reason": spelled("ending")}),
+        _scoring_columns(class_type, arguments),
         lookup.scored_fields(schema, present),
     )
     plan = Plan(feeds | _positive_feed(class_type, arguments), fit, _PREDICTIONS, columns, extends="tbl", scored=scored)
@@ -175,10 +190,10 @@ def _plan_predict(arguments: Arguments) -> Plan:
     def fit(tables: Tables, workers: Workers) -> Result:
         from dbmine.trees.model import Tree
 
-        return _scoring(*stored.load(tables["models"], Tree.from_text), stored.lookup, tables, arguments)
+        return _scoring(*stored.load(tables["models"], Tree.from_text), stored.lookup, class_type, tables, arguments)
 
     columns, scored = (
-        _prediction_columns(class_type, arguments, {"reason": spelled("ending")}),
+        _scoring_columns(class_type, arguments),
         stored.scored_fields(arguments["tbl"]),
     )
     return Plan(
@@ -224,7 +239,8 @@ def _plan_cross_validate(arguments: Arguments) -> Plan:
         return Result.of_labels(positions, [each.take(pa.array(sources, mask=sources < 0)) for each in fields])
 
     feeds = {"tbl": training.feed(draw_field(arguments["tbl"], keys))} | _positive_feed(training.target.type, arguments)
-    columns = _prediction_columns(training.target.type, arguments, result_fields("fold"))
+    chances = call("map", cast(result_field("classes"), f"{training.target.type}[]"), result_field("probabilities"))
+    columns = _prediction_columns(training.target.type, arguments, {"probabilities": chances, **result_fields("fold")})
     advice = "test on held-out rows instead, with train_test_split and tree_classify(..., max_bins := 255)"
     return Plan(feeds, fit, _FOLDED, columns, extends="tbl", check=training.check, growth=4, advice=advice)
 

@@ -7,12 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine import stored
+from dbmine.compute.jit import brief_kernel, kernel
 from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
-from dbmine.features.encoding import FACTOR, ORIGIN, Encoded, encode
+from dbmine.features import outgoing
+from dbmine.features.encoding import Encoded, encoded_rows
 from dbmine.features.schema import Schema
-from dbmine.features.scoring import SharedFeatures
-from dbmine.preparation.lookup import project, project_columns
+from dbmine.features.scoring import SharedFeatures, strict_among
+from dbmine.preparation.lookup import project, project_columns, project_each
 from dbmine.preparation.scatter import Scatter
 
 Array = np.ndarray
@@ -75,7 +77,12 @@ class Components(NamedTuple):
 
 class Transformer:
     def __init__(self, models: Sequence[Components], schema: Schema) -> None:
-        self._features = SharedFeatures(schema, [[encoded.feature for encoded in model.encoding] for model in models])
+        features = [[encoded.feature for encoded in model.encoding] for model in models]
+        # One model of distinct numbers works on whole columns, which vectorises.
+        self._is_plain = len(models) == 1 and len({each for each in features[0] if each.type != "category"}) == len(
+            features[0]
+        )
+        self._features = SharedFeatures(schema, features, "F" if self._is_plain else "C")
         slots = [
             [slot for each in model.encoding for slot in each.slots(*self._features.place(each.feature))]
             for model in models
@@ -85,38 +92,40 @@ class Transformer:
             np.cumsum([0, *map(len, slots)]),
         )
         self._counts = np.array([*(len(model.variances) for model in models), 0])
-        self._strict = np.array([*(model.missing == "error" for model in models), False])
+        self._strict = strict_among(model.missing for model in models)
         axes = max(map(len, slots), default=0)
         self._means, self._loadings = np.zeros((len(models), axes)), np.zeros((len(models), self._counts.max(), axes))
         for means, loadings, model in zip(self._means, self._loadings, models, strict=True):
             means[: len(model.means)], loadings[: len(model.loadings), : len(model.means)] = model.means, model.loadings
-        self._plain: tuple[Array, ...] = ()
-        """For one model of numbers alone, whose complete rows need no encoding."""
-        if (
-            len(models) == 1
-            and axes == len(self._features.features)
-            and not any(each.is_labelled for each in self._features.features)
-        ):
-            self._plain = (
-                self._slots[:, ORIGIN].copy(),
-                self._slots[:, FACTOR].copy(),
-                self._means[0],
-                self._loadings[0],
-            )
+        self.fields = self._features.fields
 
     def transform(self, batch: pa.StructArray, models: Array) -> pa.Array:
         """NULL for a row whose model is -1, or that lacks a value."""
-        if self._plain and models.min() == 0:
-            scores, gaps = project_columns(self._features.read(batch, any_order=True).T, *self._plain)
-            if not gaps:
-                offsets = np.arange(0, scores.size + 1, scores.shape[1], dtype=np.int32)
-                return pa.ListArray.from_arrays(offsets, scores.ravel())
-        values, points = self._features.read(batch), np.zeros((len(batch), self._means.shape[1]))
-        self._features.refuse_missing(values, self._strict[models])
-        encode(values, models, self._bounds, self._slots, points, 0, len(points))
-        scores = project(points, models, self._means, self._loadings)
-        counts = self._counts[models] * ~np.isnan(scores).any(axis=1)
-        flat = scores[np.arange(scores.shape[1]) < counts[:, None]]
-        return pa.ListArray.from_arrays(
-            np.append(0, np.cumsum(counts)).astype(np.int32), flat, mask=pa.array(counts == 0)
-        )
+        values = self._features.read(batch)
+        if self._strict is not None:
+            self._features.refuse_missing(values, self._strict[models])
+        if self._is_plain:
+            scores = project_columns(values.T, self._slots, self._means[0], self._loadings[0])
+        else:
+            scores = _project_rows(values, models, self._bounds, self._slots, self._means, self._loadings)
+        offsets, flat, marks = _listed(scores, models, self._counts)
+        return outgoing.lists(offsets, outgoing.numbers(flat), outgoing.known_in(marks))
+
+
+@kernel
+def _project_rows(values: Array, models: Array, bounds: Array, slots: Array, means: Array, loadings: Array) -> Array:
+    return project_each(encoded_rows(values, models, bounds, slots, means.shape[1]), models, means, loadings)
+
+
+@brief_kernel
+def _listed(scores: Array, models: Array, counts: Array) -> tuple[Array, Array, Array]:
+    """Each row's own number of scores, end to end, and NaN for a row with none. It overwrites `scores`."""
+    offsets, marks, flat = np.zeros(len(scores) + 1, np.int32), np.empty(len(scores)), scores.ravel()
+    for row in range(len(scores)):
+        count, gaps = counts[models[row]], 0
+        for place in range(count):
+            gaps += scores[row, place] != scores[row, place]
+            flat[offsets[row] + place] = scores[row, place]
+        offsets[row + 1] = offsets[row] + count * (gaps == 0)
+        marks[row] = 0.0 if offsets[row + 1] > offsets[row] else np.nan
+    return offsets, flat[: offsets[-1]], marks

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from dbmine.compute.jit import kernel
+from dbmine.compute.jit import brief_kernel
 from dbmine.errors import MiningError, show, show_all
+from dbmine.features import outgoing
 from dbmine.features.schema import Schema
 from dbmine.features.scoring import SharedFeatures
 from dbmine.trees.model import Tree
@@ -14,6 +15,7 @@ from dbmine.trees.paths import AT_LEAF, UNKNOWN, Paths, tested_features
 from dbmine.trees.text import test_text
 
 Array = np.ndarray
+_ENTRY = np.dtype([("chance", np.float64), ("code", np.int32)])
 
 
 class Classifier:
@@ -23,30 +25,40 @@ class Classifier:
         """`classes` are each tree's, one after another."""
         if positive is not None and classes and positive not in classes:
             raise MiningError(f"positive is {show(positive)}, but the classes are {show_all(dict.fromkeys(classes))}.")
-        self._classes = pa.array(classes, pa.string())
-        self._is_positive = None if positive is None else np.array([each == positive for each in classes], bool)
+        distinct = {name: place for place, name in enumerate(dict.fromkeys(classes))}
+        self._names, self._codes = (
+            pa.array(distinct, pa.string()),
+            np.array([distinct[name] for name in classes], np.int32),
+        )
+        self._positive = -1 if positive is None else distinct.get(positive, -1)
         self._threshold = np.nan if threshold is None else threshold
-        self._last = b"", self._classes[:0]
 
-    def columns(
-        self, offsets: Array, classes: Array, chances: Array, winners: Array, highest: Array, unscored: Array | None
-    ) -> list[pa.Array]:
-        """The prediction, its probability, the classes, their probabilities, and the score if one is wanted."""
-        score = pa.nulls(len(winners), pa.float64())
-        if self._is_positive is not None:
-            given = offsets, classes, chances, self._is_positive, self._threshold
-            score = pa.array(_decide(*given, winners, highest), mask=unscored)
-        mask, starts = None if unscored is None else pa.array(unscored), pa.array(offsets)
-        spelled, labels = self._last
-        if (listed := classes.tobytes()) != spelled:  # Most batches list the same classes as the one before.
-            _, labels = self._last = listed, self._classes.take(classes)
+    def best(self, offsets: Array, classes: Array, chances: Array, winners: Array, highest: Array) -> list[pa.Array]:
+        """The prediction, its probability and the score. NULL for a row with no classes."""
+        given = offsets, classes, chances, self._codes, self._positive, self._threshold
+        scores = _decide(*given, winners, highest)
+        known = outgoing.known_in(highest)
         return [
-            self._classes.take(pa.array(winners, mask=unscored)),
-            pa.array(highest, mask=unscored),
-            pa.ListArray.from_arrays(starts, labels, mask=mask),
-            pa.ListArray.from_arrays(starts, pa.array(chances), mask=mask),
-            score,
+            outgoing.texts(self._names, outgoing.numbers(winners, known)),
+            outgoing.numbers(highest, known),
+            outgoing.numbers(scores, known),
         ]
+
+    def packed(self, offsets: Array, classes: Array, chances: Array, known: pa.Buffer) -> pa.Array:
+        """Each row's classes and their probabilities as bytes, for `maps`."""
+        buffers = map(pa.py_buffer, _pack(offsets, classes, chances, self._codes))
+        return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [known, *buffers])
+
+    def maps(self, key_type: pa.DataType, packed: pa.Array) -> pa.Array:
+        """Each distinct one is given once, since DuckDB takes longer to check a map than the tree takes to fill it."""
+        coded = packed.dictionary_encode()
+        _, ends, data = coded.dictionary.cast(pa.binary()).buffers()
+        offsets = np.frombuffer(ends, np.int32, len(coded.dictionary) + 1) // _ENTRY.itemsize
+        entries = np.frombuffer(data, _ENTRY, offsets[-1])
+        keys = self._names.take(entries["code"]).cast(key_type)
+        return pa.DictionaryArray.from_arrays(
+            coded.indices, pa.MapArray.from_arrays(offsets, keys, entries["chance"]), safe=False
+        )
 
     def columns_of_matrices(self, matrices: Sequence[Array]) -> list[pa.Array]:
         """From float64[rows, classes] for each tree in turn."""
@@ -64,14 +76,22 @@ class Classifier:
             + offsets[:-1]
         )
         listed, chances = np.concatenate(classes), np.concatenate([own.ravel() for own in matrices])
-        return self.columns(offsets, listed, chances, listed[best], chances[best], None)
+        labels = pa.ListArray.from_arrays(offsets, self._names.take(self._codes[listed]))
+        return [
+            *self.best(offsets, listed, chances, listed[best], chances[best]),
+            labels,
+            pa.ListArray.from_arrays(offsets, chances),
+        ]
 
 
 class Forest:
     def __init__(self, trees: Sequence[Tree], schema: Schema) -> None:
         self._trees = trees
         # A feature that no node tests need not be in the table.
-        self._features = SharedFeatures(schema, [[tree.features[f] for f in tested_features(tree)] for tree in trees])
+        self._features = SharedFeatures(
+            schema, [[tree.features[f] for f in tested_features(tree)] for tree in trees], "F"
+        )
+        self.fields = self._features.fields
         self._forest = Paths(trees, lambda tree, feature: self._features.place(tree.features[feature]))
         self._roots = self._forest.roots
         self._parents = np.concatenate([[0], *(np.append(tree.parents, 0) for tree in trees)])
@@ -81,9 +101,10 @@ class Forest:
 
     def predict(self, batch: pa.StructArray, models: Array, classifier: Classifier) -> list[pa.Array]:
         """The classifier's columns, and where and why each path ended, for `reasons`. NULL where the model is -1."""
-        *found, endings = self._forest.predict(self._features.read(batch, any_order=True), models)
-        unscored = None if models.min() >= 0 else models < 0
-        return [*classifier.columns(*found, unscored), pa.array(endings, mask=unscored)]  # type: ignore[call-arg]
+        offsets, classes, chances, *best, endings = self._forest.predict(self._features.read(batch), models)
+        columns = classifier.best(offsets, classes, chances, *best)
+        known = columns[1].buffers()[0]
+        return [*columns, classifier.packed(offsets, classes, chances, known), outgoing.numbers(endings, known)]
 
     def reasons(self, endings: pa.Array) -> pa.Array:
         distinct = endings.dictionary_encode()
@@ -118,20 +139,40 @@ class Forest:
         return tests
 
 
-@kernel
+@brief_kernel
 def _decide(
-    offsets: Array, classes: Array, chances: Array, is_positive: Array, threshold: float, winners: Array, highest: Array
+    offsets: Array,
+    classes: Array,
+    chances: Array,
+    codes: Array,
+    positive: int,
+    threshold: float,
+    winners: Array,
+    highest: Array,
 ) -> Array:
-    """Each row's score. With a threshold, the winner becomes the positive class, or the best of the others."""
+    """Each row's score. The winners become codes: with a threshold, the positive class or the best of the others."""
     scores = np.zeros(len(winners))
     for row in range(len(winners)):
-        positive = other = -1
-        for place in range(offsets[row], offsets[row + 1]):
-            if is_positive[classes[place]]:
-                positive, scores[row] = place, chances[place]
+        if offsets[row] == offsets[row + 1]:
+            highest[row] = np.nan
+            continue
+        winners[row], own, other = codes[np.uint32(winners[row])], -1, -1
+        for place in range(offsets[row], offsets[row + 1] if positive >= 0 else 0):
+            if codes[classes[place]] == positive:
+                own, scores[row] = place, chances[place]
             elif other < 0 or chances[place] > chances[other] + 1e-9:
                 other = place
-        if threshold == threshold and positive >= 0 and other >= 0:
-            best = positive if scores[row] >= threshold - 1e-12 else other
-            winners[row], highest[row] = classes[best], chances[best]
+        if threshold == threshold and own >= 0 and other >= 0:
+            best = own if scores[row] >= threshold - 1e-12 else other
+            winners[row], highest[row] = codes[classes[best]], chances[best]
     return scores
+
+
+@brief_kernel
+def _pack(offsets: Array, classes: Array, chances: Array, codes: Array) -> tuple[Array, Array]:
+    ends, entries = np.empty_like(offsets), np.empty(len(chances), _ENTRY)
+    for place in range(len(chances)):
+        entries[place].chance, entries[place].code = chances[place], codes[np.uint32(classes[place])]
+    for row in range(len(offsets)):
+        ends[row] = offsets[row] * entries.itemsize
+    return ends, entries

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 from tests.helpers import column, create, records, refused, rows, value
@@ -36,6 +37,17 @@ def test_a_cluster_0_is_never_silently_left_out(con, function):
     assert kept == rows(con, f"FROM {function}((SELECT x, cluster + 1 AS cluster FROM t))") != without
     dense = "dbscan((SELECT x FROM t), 2, 2, scale := 'none', prefix := 'my_')"
     assert rows(con, f"FROM {function}((FROM {dense}), cluster := 'my_cluster')") == without
+
+
+@pytest.mark.parametrize("spread", [1, 1e-7])
+def test_the_silhouette_of_many_features_keeps_its_digits(con, spread):
+    random, labels = np.random.default_rng(0), np.arange(300) % 3
+    points = spread * (random.normal(size=(300, 40)) + (labels == 1)[:, None]) + (labels == 2)[:, None]
+    create_points(
+        con, points := np.vstack([points, points[:30]]), cluster=(labels := np.append(labels, labels[:30])) + 1
+    )
+    expected = metrics.silhouette_score(cdist(points, points), labels, metric="precomputed")
+    assert value(con, "SELECT silhouette FROM cluster_quality(t, scale := 'none')") == pytest.approx(expected, abs=1e-8)
 
 
 def test_quality_at_a_large_offset(con):

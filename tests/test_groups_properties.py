@@ -22,6 +22,8 @@ _REPORTS = [
     f"cluster_contrast({{}}, {_MIXED}",
     f"cluster_variance({{}}, {_MIXED}, scale := 'robust', missing := 'impute', noise := -1",
     "cluster_variance({}, features := ['b', 'c', 'd', 'plan'], scale := 'minmax', missing := 'skip', noise := -1",
+    f"cluster_rules({{}}, {_MIXED}",
+    f"feature_relevance({{}}, 'y', {_MIXED}",
     *(f"correlations({{}}, '{method}', {_NUMBERS}" for method in ("pearson", "spearman")),
     *(f"{name}({{}}, 'y', probabilities := 'p'" for name in ("evaluate", "class_metrics")),
     "confusion_matrix({}, 'y'",

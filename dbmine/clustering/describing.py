@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbmine.compute.jit import kernel
+from dbmine.compute.jit import allocating_helper, kernel
 from dbmine.compute.workers import Workers
 from dbmine.features.ranges import Axis, Number
 
@@ -23,9 +23,10 @@ class Binned(NamedTuple):
     codes: Array
     """The last bin is for missing values."""
     bins: int
+    lengths: Array
+    """Of the edges' text. Categories have none."""
     edges: list[Number] | None
-    """Where each bin after the first starts. None for categories."""
-    lengths: Array | None
+    """Where each bin after the first starts."""
 
 
 class Rule(NamedTuple):
@@ -36,7 +37,7 @@ class Rule(NamedTuple):
 
 
 def bin_categories(values: Array, count: int) -> Binned:
-    return Binned(np.where(np.isnan(values), count, values).astype(np.int32), count + 1, None, None)
+    return Binned(np.where(np.isnan(values), count, values).astype(np.int32), count + 1, np.zeros(0, np.int64), None)
 
 
 def bin_numbers(values: Array, axis: Axis, labels: Array, k: int) -> Binned:
@@ -45,7 +46,7 @@ def bin_numbers(values: Array, axis: Axis, labels: Array, k: int) -> Binned:
     known, edges = values[is_known], set()
     if len(known):
         ordered = np.sort(known).astype(np.int64) if axis.is_whole and abs(known).max() < 2**62 else np.sort(known)
-        edges = {span.low for bins in (12, 48) for span in axis.cut(ordered, None, bins)[1:]}
+        edges = {edge for bins in (12, 48) for edge in axis.edges(ordered, bins)}
         if k <= _MOST_CLUSTERS_WITH_EDGES:
             lows, highs = np.full(k, np.inf), np.full(k, -np.inf)
             np.minimum.at(lows, labels[is_known], known)
@@ -59,7 +60,7 @@ def bin_numbers(values: Array, axis: Axis, labels: Array, k: int) -> Binned:
     listed = sorted(edges)
     codes = np.where(is_known, np.array(listed, float).searchsorted(values, "right"), len(listed) + 1).astype(np.int32)
     lengths = np.array([0, *(len(axis.spell_value(edge).strip("0")) for edge in listed), 0])
-    return Binned(codes, len(listed) + 2, listed, lengths)
+    return Binned(codes, len(listed) + 2, lengths, listed)
 
 
 def describe(
@@ -92,9 +93,10 @@ def _grow(
         passing = rows
         for place in tests.keys() - set(places):
             passing = passing[tests[place][features[place].codes[passing]]]
-        members = passing[is_member[passing]]
         return workers.map(
-            lambda place: _best_test(features[place], passing, members, wanted), places, spread=len(passing) > 50_000
+            lambda place: _best_test(*features[place][:3], passing, is_member, wanted),
+            places,
+            spread=len(passing) > 50_000,
         )
 
     while len(tests) < min(max_len, len(features)):
@@ -109,23 +111,41 @@ def _grow(
     return {place: kept for place, kept in sorted(tests.items()) if not kept.all()}
 
 
-def _best_test(feature: Binned, rows: Array, members: Array, wanted: int) -> tuple[float, Array]:
-    everyone, hits = (np.bincount(feature.codes[own], minlength=feature.bins) for own in (rows, members))
-    kept = np.zeros(feature.bins, bool)
-    if feature.lengths is None:
-        order = np.lexsort((-hits, -hits / np.maximum(everyone, 1)))[: np.count_nonzero(hits)]
-        scores = 2 * np.cumsum(hits[order]) / (np.cumsum(everyone[order]) + wanted)
-        # A long list is no description, unless few values are left out of it.
-        scores[_MOST_LISTED : max(_MOST_LISTED, feature.bins - _MOST_LISTED - 1)] = 0
-        scores -= _WORTH_A_BOUND * np.minimum(np.arange(len(order)), _MOST_LISTED)
-        kept[order[: scores.argmax() + 1]] = True
-        return scores.max(), kept
-    score, with_missing, first, stop = _best_range(hits, everyone, feature.lengths, wanted)
-    kept[first:stop], kept[-1] = True, with_missing or (not everyone[-1] and stop - first == feature.bins - 1)
+@kernel
+def _best_test(
+    codes: Array, bins: int, lengths: Array, rows: Array, is_member: Array, wanted: int
+) -> tuple[float, Array]:
+    """Its score on these rows, and which bins it keeps."""
+    everyone, hits, kept = np.zeros(bins, np.int64), np.zeros(bins, np.int64), np.zeros(bins, np.bool_)
+    for row in rows:
+        code = np.uint32(codes[np.uint64(row)])
+        everyone[code], hits[code] = everyone[code] + 1, hits[code] + is_member[np.uint64(row)]
+    if not len(lengths):
+        return _best_categories(hits, everyone, wanted, kept), kept
+    score, with_missing, first, stop = _best_range(hits, everyone, lengths, wanted)
+    kept[first:stop], kept[-1] = True, with_missing or (not everyone[-1] and stop - first == bins - 1)
     return score, kept
 
 
-@kernel
+@allocating_helper
+def _best_categories(hits: Array, everyone: Array, wanted: int, kept: Array) -> float:
+    """The purest come first, and of those the largest."""
+    order = np.argsort(-hits.astype(np.float64), kind="mergesort")[: np.count_nonzero(hits)]
+    order = order[np.argsort(-hits[order] / everyone[order], kind="mergesort")]
+    best, count, inside, rows = -np.inf, 0, 0, 0
+    for place, code in enumerate(order):
+        inside, rows = inside + hits[code], rows + everyone[code]
+        # A long list is no description, unless few values are left out of it.
+        is_long = _MOST_LISTED <= place < len(hits) - _MOST_LISTED - 1
+        score = (0 if is_long else 2 * inside / (rows + wanted)) - _WORTH_A_BOUND * min(place, _MOST_LISTED)
+        if score > best:
+            best, count = score, place + 1
+    for code in order[:count]:
+        kept[code] = True
+    return best
+
+
+@allocating_helper
 def _best_range(hits: Array, everyone: Array, lengths: Array, wanted: int) -> tuple[float, int, int, int]:
     """Its score, whether missing values pass, its first bin, and the bin after its last."""
     bins, best = len(lengths), (-np.inf, 0, 0, 0)

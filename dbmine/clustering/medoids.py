@@ -1,4 +1,7 @@
-"""k-medoids by eager swaps (FasterPAM; Schubert and Rousseeuw, 2021), with distances made as needed, and CLARA."""
+"""k-medoids by eager swaps (FasterPAM; Schubert and Rousseeuw, 2021), and CLARA.
+
+Distances are made as needed, unless the rows are few and each distance is costly.
+"""
 
 from typing import NamedTuple
 
@@ -6,7 +9,7 @@ import numpy as np
 
 from dbmine.compute.jit import helper, kernel, reordering_helper
 from dbmine.compute.workers import Workers
-from dbmine.distances.metric import GOWER, INDEX_MASK, STRIP, Metric, least_key, measure
+from dbmine.distances.metric import GOWER, INDEX_MASK, LOOKED_UP, STRIP, Metric, least_key, measure
 from dbmine.distances.ordering import Distinct, stratified_sample
 from dbmine.distances.tree import load_point
 
@@ -15,6 +18,7 @@ _TIE = 1e-10
 _NEARLY_AS_COMPLETE = 0.9
 _LEAST_SAMPLE = 1500
 _AT_ONCE, _BATCH = 16, 512
+_MOST_TABULATED, _MANY_AXES = 2000, 12
 # A row's distances to its two nearest medoids, and their places.
 _FIRST, _SECOND = range(2)
 
@@ -38,12 +42,20 @@ def find_medoids(
     size = sample or max(_LEAST_SAMPLE, 40 * k)
     is_sampled = len(points) > size * (1 if sample else 2)
 
-    def settle(rows: Array, own: Array, start: Array | None, random: np.random.Generator, threaded: bool) -> Medoids:
+    def laid_out(rows: Array) -> tuple[Metric, Array]:
         columns = np.array(points[rows].T, order="C")
+        if len(rows) > _MOST_TABULATED or (metric[0] != GOWER and len(columns) < _MANY_AXES):
+            return metric, columns
+        return (LOOKED_UP, 0.0, 0.0, _all_distances(metric, columns)), np.arange(float(len(rows)))[None]
+
+    whole = None if is_sampled else laid_out(np.arange(len(points)))
+
+    def settle(rows: Array, own: Array, start: Array | None, random: np.random.Generator, threaded: bool) -> Medoids:
+        space = whole or laid_out(rows)
         if start is None:
-            start = spread_rows(metric, columns, own * eligible[rows], random.random(k), workers.stop)
+            start = spread_rows(*space, own * eligible[rows], random.random(k), workers.stop)
         candidates = random.permutation(np.flatnonzero(eligible[rows]))
-        cost, passes = _improve(metric, columns, own, candidates, start, workers, threaded)
+        cost, passes = _improve(*space, own, candidates, start, workers, threaded)
         return Medoids(np.sort(rows[start]), cost, passes)
 
     def restart(number: int) -> Medoids:
@@ -78,8 +90,8 @@ def _improve(
     tried = since_swap = 0
     while since_swap < len(candidates):
         batch = candidates[tried % len(candidates) :][: min(_BATCH, 2 * _AT_ONCE + since_swap + tried // 8)]
-        shares = np.array_split(batch, workers.threads if threaded else 1)
-        totals = np.concatenate(workers.map(lambda share: _screen(*given, share)[0], shares, spread=threaded))
+        shares = np.array_split(batch, workers.threads) if threaded else [batch]
+        totals = np.concatenate(workers.map(lambda share: _screen(*given, share)[0], shares))
         cost, swaps = _swap(*given, batch[totals <= cost * (1 + _TIE)], cost)
         tried, since_swap = tried + len(batch), 0 if swaps else since_swap + len(batch)
     return cost, -(-tried // len(candidates))
@@ -90,6 +102,18 @@ def _most_complete(points: Array, k: int) -> Array:
     known = (points == points).sum(axis=1)
     kth_best = np.partition(known, max(0, len(known) - k))[max(0, len(known) - k)]
     return known >= min(kth_best, _NEARLY_AS_COMPLETE * known.max())
+
+
+@kernel
+def _all_distances(metric: Metric, columns: Array) -> Array:
+    rows = columns.shape[1]
+    table, point, spare = np.empty((rows, rows)), np.empty(len(columns)), np.empty(STRIP)
+    for row in range(rows):
+        load_point(columns, row, point)
+        measure(metric, point, columns, row, table[row, row:], spare)
+        for other in range(row):
+            table[row, other] = table[other, row]
+    return table
 
 
 @kernel

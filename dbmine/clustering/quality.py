@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbmine.compute.jit import kernel, reordering_helper
+from dbmine.clustering.silhouette import silhouette
+from dbmine.compute.jit import kernel
 from dbmine.compute.workers import Workers
-from dbmine.distances.metric import EUCLIDEAN, STRIP, Metric, measure
+from dbmine.distances.metric import EUCLIDEAN, Metric
 from dbmine.distances.ordering import ranked_rows, stratified_sample
-from dbmine.distances.tree import load_point
 from dbmine.errors import MiningError
 
 Array = np.ndarray
@@ -74,7 +74,10 @@ class Judge:
         least = max(2, min(_LEAST_SAMPLED, self._most // k))
         chosen, weights = stratified_sample(labels[self._order], np.ones(rows), self._most, least, 0.5)
         sample = Sample(self._points[self._order[chosen]], labels[self._order[chosen]], weights)
-        figures = {"silhouette": self._silhouette(sample, k) if k > 1 else np.nan, "silhouette_rows": len(chosen)}
+        figures = {
+            "silhouette": silhouette(*sample, k, self._metric, self._workers) if k > 1 else np.nan,
+            "silhouette_rows": len(chosen),
+        }
         if self.is_euclidean:
             sse, total = found.squares.sum(), found.pooled()[2].sum()
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -84,16 +87,6 @@ class Judge:
                     figures["ccc"] = _cubic_criterion(self._spreads, rows, k, sse / total)
                     figures["davies_bouldin"] = _davies_bouldin(found.means, found.reach / found.known[:, 0])
         return figures, found, sample
-
-    def _silhouette(self, sample: Sample, k: int) -> float:
-        given = (
-            self._metric,
-            np.array(sample.points.T, order="C"),
-            sample.labels.searchsorted(np.arange(k + 1)),
-            sample.weights,
-        )
-        blocks = self._workers.blocks(len(sample.points), sample.points.size)
-        return sum(self._workers.map(lambda block: _silhouettes(*given, *block), blocks)) / sample.weights.sum()
 
 
 def _principal_spreads(points: Array) -> Array:
@@ -164,30 +157,3 @@ def _davies_bouldin(centres: Array, radii: Array) -> float:
                 worst = max(worst, (radii[one] + radii[other]) / np.sqrt(square) if square else np.inf)
         total += worst
     return total / len(centres)
-
-
-@reordering_helper
-def _total(values: Array) -> float:
-    total = 0.0
-    for place in range(len(values)):
-        total += values[place]
-    return total
-
-
-@kernel
-def _silhouettes(metric: Metric, columns: Array, starts: Array, weights: Array, first: int, last: int) -> float:
-    """Their weighted sum. A row that is alone in its cluster has 0."""
-    point, out, spare, total = np.empty(len(columns)), np.empty(columns.shape[1]), np.empty(STRIP), 0.0
-    for row in range(first, last):
-        load_point(columns, row, point)
-        measure(metric, point, columns, 0, out, spare)
-        own, other = np.nan, np.inf
-        for cluster in range(len(starts) - 1):
-            start, stop = starts[cluster], starts[cluster + 1]
-            if start <= row < stop:
-                own = _total(out[start:stop]) / (stop - start - 1)
-            else:
-                other = min(other, _total(out[start:stop]) / (stop - start))
-        if own == own and max(own, other) > 0:
-            total += weights[row] * (other - own) / max(own, other)
-    return total

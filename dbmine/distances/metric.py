@@ -12,7 +12,8 @@ Array = np.ndarray
 Metric = tuple[int, float, float, Array]
 """Its kind, Minkowski's q, the distance of rows that share no feature, and Gower's float64[axes, 3] table."""
 
-EUCLIDEAN, MANHATTAN, MINKOWSKI, COSINE, SINE, HAVERSINE, GOWER = range(7)
+EUCLIDEAN, MANHATTAN, MINKOWSKI, COSINE, SINE, HAVERSINE, GOWER, LOOKED_UP = range(8)
+# For LOOKED_UP a point is one number, its place in a table of all the distances.
 # A column's part is its difference times STRETCH, up to 1.
 STRETCH, WEIGHT, IS_FLAG = range(3)
 NOMINAL = 1e300
@@ -119,6 +120,10 @@ def measure(metric: Metric, point: Array, columns: Array, start: int, distances:
         out, at = distances[first : first + STRIP], start + first
         if kind == GOWER:
             _gower(metric, point, columns, at, out, spare)
+        elif kind == LOOKED_UP:
+            row, others = metric[3][np.int64(point[0])], columns[0, at : at + len(out)]
+            for place in range(len(out)):
+                out[place] = row[np.uint32(others[place])]
         elif kind == MINKOWSKI:
             _minkowski(metric[1], point, columns, at, out, spare)
         elif kind == MANHATTAN:

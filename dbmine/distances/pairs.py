@@ -56,15 +56,15 @@ def nearest_neighbors(points: Array, metric: Metric, k: int, workers: Workers) -
     found, distances = np.full((len(points), k), -1, np.int32), np.full((len(points), k), np.inf)
     leaves = tree.leaves()
 
-    def search(own: Array) -> int:
-        return _neighbors(metric, *tree[:4], own, found, distances, workers.stop)
+    def search(own: Array, most: int = 2**62) -> int:
+        return _neighbors(metric, *tree[:4], own, found, distances, most, workers.stop)
 
     if metric[0] in SCREENED and points.shape[1] >= _MANY_AXES and len(leaves) > 8 * _TRIED_LEAVES:
         tried = leaves[:: len(leaves) // _TRIED_LEAVES][:_TRIED_LEAVES].copy()
-        measured = sum(workers.map(search, np.array_split(tried, _TRIED_LEAVES)))
-        queries = (tree.nodes[tried, STOP] - tree.nodes[tried, START]).sum()
+        budget = int((tree.nodes[tried, STOP] - tree.nodes[tried, START]).sum()) * len(points) // _SCREENED_FOR_ONE
+        measured = search(tried, budget)
         found[:], distances[:] = -1, np.inf
-        if measured * _SCREENED_FOR_ONE > queries * len(points):
+        if measured > budget:
             screen_neighbors(points, metric, found, distances, workers)
             return found, distances
     workers.map(lambda block: search(leaves[slice(*block)]), workers.blocks(len(leaves), LEAF_ROWS * 4096))
@@ -81,15 +81,16 @@ def _neighbors(
     leaves: Array,
     found: Array,
     distances: Array,
+    most: int,
     stop: Array,
 ) -> int:
-    """Counts the pairs that it measures."""
+    """Counts the pairs that it measures, and gives up after `most`."""
     point, out, spare = np.empty(len(columns)), np.empty(LEAF_ROWS), np.empty(STRIP)
     stack, k = np.empty(len(nodes) + 4, np.int32), found.shape[1]
     keys, measured = np.empty(k, np.int64), 0
     for home in leaves:
         for own in range(nodes[home, START], nodes[home, STOP]):
-            if stop[0]:
+            if stop[0] or measured > most:
                 return measured
             load_point(columns, own, point)
             nearest, near_distances = found[rows[own]], distances[rows[own]]

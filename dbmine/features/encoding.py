@@ -108,7 +108,7 @@ def fit_space(
             values.shape = kept, len(features)
         else:
             used = complete_rows(values, features, missing)
-            values = values[used]
+            values = values.take(used, axis=0)
         found = statistics.survey(values, workers)
     deviations, widths, means = _measure(values, features, found, scale, missing == "impute", workers)
     factors = scale_factors(features, scale, deviations, widths, weights, power)
@@ -188,10 +188,10 @@ def _zero_points(values: Matrix, found: statistics.Survey, scale: str, workers: 
 
 def complete_rows(values: Array, features: Sequence[Feature], missing: str | None) -> Array:
     """The rows that lack no value, if `missing` allows the others to be skipped."""
-    is_missing, rows = np.isnan(values), len(values)
-    used = np.flatnonzero(~is_missing.any(axis=1))
-    if len(used) < rows:
-        check_loss(rows - len(used), rows, is_missing.sum(axis=0), features, missing)
+    gaps, is_used = np.divmod(np.flatnonzero(np.isnan(values)), values.shape[1]), np.ones(len(values), bool)
+    is_used[gaps[0]] = False
+    used = np.flatnonzero(is_used)
+    check_loss(len(values) - len(used), len(values), np.bincount(gaps[1], minlength=len(features)), features, missing)
     return used
 
 

@@ -17,6 +17,7 @@ from dbmine.features.schema import Column
 from dbmine.syntax import Node, call, cast, sql
 
 MISSING = -1
+_FIRST_BYTES = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(9)], np.uint64)
 
 
 class Coded(NamedTuple):
@@ -85,7 +86,7 @@ def factorize(chunks: list[pa.Array], workers: Workers, *, ordered: bool = True)
     merged = pa.concat_arrays([_roomy(chunk.dictionary) for chunk in encoded]).dictionary_encode()
     values, renumbered = merged.dictionary, merged.indices.to_numpy()
     if ordered:
-        order = pc.sort_indices(values).to_numpy()
+        order = _sort_order(values)
         rank = np.empty(len(order), np.int32)
         rank[order] = np.arange(len(order))
         values, renumbered = values.take(order), rank[renumbered]
@@ -127,6 +128,23 @@ def stable_order(codes: np.ndarray) -> np.ndarray:
 def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The numbers from each start on, one run after another."""
     return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+
+
+def _sort_order(values: pa.Array) -> np.ndarray:
+    """Many texts are sorted as numbers, by their first eight bytes that may differ. Arrow then settles the ties."""
+    if len(values) < 10_000 or pa.types.is_integer(values.type):
+        return pc.sort_indices(values).to_numpy()
+    least, most = pc.min_max(values.cast(pa.large_binary())).as_py().values()
+    shared = next((place for place, byte in enumerate(least) if byte != most[place]), len(least))
+    offsets = np.frombuffer(values.buffers()[1], np.int64, len(values) + 1, 8 * values.offset)
+    data = np.append(np.frombuffer(values.buffers()[2], np.uint8, offsets[-1]), np.zeros(8, np.uint8))
+    words = np.ndarray(len(data) - 7, ">u8", data, strides=(1,))[offsets[:-1] + shared].astype(np.uint64)
+    words &= _FIRST_BYTES[np.minimum(np.diff(offsets) - shared, 8)]
+    order = np.argsort(words)
+    is_same = np.diff(words[order]) == 0
+    tied = np.flatnonzero(np.append(is_same, False) | np.append(False, is_same))
+    order[tied] = order[tied][pc.sort_indices(values.take(order[tied])).to_numpy()]
+    return order
 
 
 def _subtract(chunk: pa.Array, codes: np.ndarray, low: int) -> None:

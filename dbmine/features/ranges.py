@@ -2,7 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +19,7 @@ Number = Any
 
 # How much of a range a cut may give up, to land on a rounder number.
 _SLACK = 0.05
-_CLOCK_STEPS = (86400, 3600, 60, 1)
+_CLOCK_STEPS = tuple((seconds, 0) for seconds in (86400, 3600, 60, 1))
 _RANGE = re.compile(r"\[(.+), (.+)([)\]])", re.DOTALL)
 
 
@@ -35,49 +38,60 @@ class Axis:
         self._type = "number" if column.type == "INTERVAL" else feature.type
         self.is_whole = column.kind == "integer" or feature.type == "ordinal"
 
-    def cut(self, values: Array, weights: Array | None, bins: int, give: float = _SLACK) -> list[Range]:
+    def cut(self, values: Array, weights: Array | None, bins: int) -> list[Range]:
         """Up to `bins` ranges, ascending. Equal values share one, and the rest share out the others."""
-        if weights is None:
-            values = np.sort(values)
-            ends = np.flatnonzero(np.append(values[1:] != values[:-1], True))
-            below = np.append(0, ends + 1)
-        else:
-            order = np.argsort(values)
-            values = values[order]
-            ends = np.flatnonzero(np.append(values[1:] != values[:-1], True))
-            below = np.append(0, np.cumsum(weights[order])[ends])
-        values = values[ends]
-        firsts, edges, counts = [0], [], np.diff(below)
+        distinct, edges, singles = self._divide(values, weights, bins, _SLACK)
+        least, most = distinct[0], distinct[-1]
+        lows = [self._outward(least, edges[0] if edges else most, -1), *edges]
+        highs = [*edges, self._outward(most, edges[-1] if edges else least, 1)]
+        return [
+            Range(low, high, place == len(edges)) if single is None else Range(single, single, True)
+            for place, (low, high, single) in enumerate(zip(lows, highs, singles, strict=True))
+        ]
+
+    def edges(self, values: Array, bins: int, give: float = _SLACK) -> list[Number]:
+        """Where the ranges after the first start."""
+        _, edges, singles = self._divide(values, None, bins, give)
+        return [edge if single is None else single for edge, single in zip(edges, singles[1:], strict=True)]
+
+    def _divide(self, given: Array, weights: Array | None, bins: int, give: float) -> tuple[Any, list, list]:
+        """The distinct values, the edges, and the value of each range that has only one."""
+        order = None if weights is None else np.argsort(given)
+        given = np.sort(given) if order is None else given[order]
+        is_edge = np.ones(len(given) + 1, bool)
+        np.not_equal(given[1:], given[:-1], out=is_edge[1:-1])
+        starts = np.flatnonzero(is_edge)
+        reach = starts if weights is None else np.append(0, np.cumsum(weights[order]))[starts]
+        counts = reach[1:] - reach[:-1]
         commonest = np.argpartition(-counts, min(bins, len(counts)) - 1)[:bins]
         common = sorted(zip(counts[commonest].tolist(), commonest.tolist(), strict=True), reverse=True)
+        # Python's own numbers and searches are several times as quick as numpy's, one at a time.
+        values, below, firsts, edges = given[starts[:-1]].data, reach.data, [0], []
         for left in range(bins, 1, -1):
             start = firsts[-1]
             if start == len(values) - 1:
                 break
             rest, sharing = below[-1] - below[start], left
             for count, place in common:  # A value that fills a range has its own.
-                if place >= start and sharing > 1 and count * sharing > rest:
+                if count * sharing <= rest:
+                    break
+                if place >= start and sharing > 1:
                     rest, sharing = rest - count, sharing - 1
             share = rest / sharing
             best = start + 1
             if len(values) - start > left:
-                best = min(int(below.searchsorted(below[start] + share)), len(values) - 1)
+                best = min(bisect_left(below, below[start] + share), len(values) - 1)
                 best -= best - 1 > start and below[best] + below[best - 1] >= 2 * (below[start] + share)
             slack = share * give * (len(values) - start > left)
-            earliest = max(int(below.searchsorted(below[best] - slack)), start + 1)
-            latest = min(int(below.searchsorted(below[best] + slack, "right")), len(values)) - 1
-            edges.append(self.roundest(*values[[earliest - 1, latest, best]].tolist()))
-            firsts.append(int(values.searchsorted(values.dtype.type(edges[-1]))))
-        least, most = values[[0, -1]].tolist()
-        lows = [self._outward(least, edges[0] if edges else most, -1), *edges]
-        highs = [*edges, self._outward(most, edges[-1] if edges else least, 1)]
-        ranges = [
-            Range(low, high, place == len(edges)) for place, (low, high) in enumerate(zip(lows, highs, strict=True))
+            earliest = max(bisect_left(below, below[best] - slack), start + 1)
+            latest = min(bisect_right(below, below[best] + slack), len(values)) - 1
+            edges.append(self.roundest(values[earliest - 1], values[latest], values[best]))
+            firsts.append(bisect_left(values, type(values[0])(edges[-1])))
+        singles = [
+            values[first] if stop - first == 1 and not self._is_rounded(values[first]) else None
+            for first, stop in pairwise([*firsts, len(values)])
         ]
-        for place, (first, stop) in enumerate(zip(firsts, [*firsts[1:], len(values)], strict=True)):
-            if stop - first == 1 and not self._is_rounded(values[first]):
-                ranges[place] = Range(values[first].item(), values[first].item(), True)
-        return ranges
+        return values, edges, singles
 
     def spell(self, span: Range) -> str:
         low, high, closed = span
@@ -130,8 +144,10 @@ class Axis:
         """The roundest number in (above, up_to], and of several the nearest to `target`, which is one."""
         if self._is_rounded(up_to) and up_to - 1 > above:
             up_to, target = up_to - 1, min(target, up_to - 1)
-        fitting = (each for each in self._near(target, up_to - above) if above < each <= up_to)
-        return next(fitting, target)
+        for each in self._near(target, up_to - above):
+            if above < each <= up_to:
+                return each
+        return target
 
     def _is_rounded(self, value: Number) -> bool:
         """Far dates lose their microseconds in a double, as the common 9999-12-31 23:59:59.999999 does."""
@@ -146,15 +162,18 @@ class Axis:
         """Round numbers on both sides of `target`: the roundest first, and then the nearer."""
         if self._levels or not 1e-300 < width < 1e300 or abs(target) > 1e300:
             return
-        steps: Sequence[Number] = _CLOCK_STEPS
         is_number = self._type in ("number", "float")
-        if is_number:
-            widest = math.floor(math.log10(width)) + 1
-            steps = [10**power for power in range(widest, widest - 3, -1) if power >= 0 or not self.is_whole]
-        for step in steps:
+        for step, digits in _steps(math.floor(math.log10(width)) + 1, self.is_whole) if is_number else _CLOCK_STEPS:
             below = target // step * step
-            for each in sorted((below, below + step), key=lambda number: abs(number - target)):
+            above = below + step
+            for each in (above, below) if abs(above - target) < abs(below - target) else (below, above):
                 if is_number and not self.is_whole:
-                    each = round(each, -round(math.log10(step))) + 0.0
+                    each = round(each, digits) + 0.0
                     each = float(np.float32(min(max(each, -3.4e38), 3.4e38))) if self._type == "float" else each
                 yield each
+
+
+@cache
+def _steps(widest: int, is_whole: bool) -> tuple[tuple[Number, int], ...]:
+    """Powers of ten, each with the digits that it has after the point."""
+    return tuple((10**power, -power) for power in range(widest, widest - 3, -1) if power >= 0 or not is_whole)

@@ -42,6 +42,11 @@ class Stack(NamedTuple):
         taken[own < 0] = np.nan
         return np.array(taken.mT, order="C")
 
+    def ordered(self, feature: int) -> tuple[Array, Array]:
+        """Its values by group, and their order. Infinity stands for NaN, on which numpy's quick sort gives up."""
+        columns = self.read(slice(feature, feature + 1))[:, 0]
+        return np.fmin(columns, np.inf, out=columns), np.argsort(columns)
+
 
 def map_stacks(
     work: Callable[[Stack, Workers], Output], values: Array, groups: Groups, workers: Workers, least_height: int = 1

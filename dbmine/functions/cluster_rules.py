@@ -9,6 +9,7 @@ from sqlglot import exp
 from dbmine.errors import MiningError
 from dbmine.features import conditions
 from dbmine.features.keys import used_codes
+from dbmine.features.matrix import keep_seen_categories
 from dbmine.features.ranges import Axis
 from dbmine.features.schema import Column
 from dbmine.features.selection import Feature
@@ -44,8 +45,12 @@ def _rules(source: FeatureInput, arguments: Arguments, group: Group) -> Iterator
             "Filter to the clusters that matter."
         )
 
+    seen = list(group.features)
+
     def binned(place: int) -> Any:
-        feature, own = group.features[place], np.ascontiguousarray(values[:, place])
+        feature, own = group.features[place], values[:, place].copy()
+        if columns[place].kind == "text" and feature.type == "category":
+            feature = seen[place] = keep_seen_categories(own, feature)
         if feature.is_labelled:
             return bin_categories(own, len(feature.categories))
         return bin_numbers(own, Axis(columns[place], feature), labels, len(names))
@@ -57,7 +62,7 @@ def _rules(source: FeatureInput, arguments: Arguments, group: Group) -> Iterator
             describe(features, is_member, arguments["max_len"], arguments["max_rules"], group.workers), 1
         ):
             tests = [
-                _test(columns[place], group.features[place], features[place].edges, kept, group.extra.has_nan[place])
+                _test(columns[place], seen[place], features[place].edges, kept, group.extra.has_nan[place])
                 for place, kept in rule.tests.items()
             ]
             yield {

@@ -86,7 +86,7 @@ def _plan(arguments: Arguments) -> Plan:
             return fixed.get(place, [])
         values = values.astype(np.int64) if axis.is_whole and abs(values).max() < 2**62 else values
         if method == "mdl":
-            return discretizing.by_mdl(values, class_codes(group.extra[group.rows][is_known], len(values)), axis)
+            return discretizing.by_mdl(values, class_codes(group.extra[group.rows][is_known]), axis)
         if method == "width":
             return discretizing.by_width(values, bins)
         return (discretizing.by_quantile if method == "quantile" else discretizing.by_kmeans)(values, axis, bins)

@@ -1,28 +1,28 @@
 """`feature_relevance`."""
 
-from typing import Any
-
 import numpy as np
+import pyarrow as pa
 
+from dbmine.compute.workers import Workers
 from dbmine.errors import MiningError
 from dbmine.features.keys import factorize, key_sql, used_codes
 from dbmine.features.selection import CATEGORICAL, NUMERIC
+from dbmine.features.stacks import Stack, map_stacks
 from dbmine.functions.arguments import FEATURE_OPTIONS, GROUP_BY, PREFIX, TABLE, required
 from dbmine.functions.declaration import Arguments, Plan, Shape, TableFunction, in_code
-from dbmine.functions.feature_input import FeatureInput, Group, group_by_group
+from dbmine.functions.feature_input import AllGroups, FeatureInput
+from dbmine.functions.reports import Part
 from dbmine.functions.tree_training import MAX_CLASSES, TARGET
-from dbmine.preparation.discretizing import mdl_cuts, relevance
 
 Array = np.ndarray
-_MOST_COUNTS = 200_000_000
 _FIGURES = ("info_gain", "gain_ratio", "chi_squared", "p_value")
 _RELEVANCE = Shape("relevance", {"group": "VARCHAR[]", "feature": "VARCHAR", **dict.fromkeys(_FIGURES, "DOUBLE")})
 
 
-def class_codes(codes: Array, values: int) -> Array:
-    """From 0 with no gaps, for counting by class among so many values."""
+def class_codes(codes: Array) -> Array:
+    """From 0 with no gaps."""
     used, classes = used_codes(codes)
-    if len(used) > MAX_CLASSES or len(used) * values > _MOST_COUNTS:
+    if len(used) > MAX_CLASSES:
         raise MiningError(
             f"the target has {len(used):,} distinct values, which is too many. Cut it into ranges with discretize."
         )
@@ -35,43 +35,39 @@ def _plan_relevance(arguments: Arguments) -> Plan:
     source.add_extra(
         {"target": key_sql(target)}, lambda tables, workers: factorize(tables["tbl"].pop("target"), workers).codes
     )
+    return source.reporting(_RELEVANCE, _report)
 
-    def report(group: Group) -> dict[str, Any]:
+
+def _report(table: AllGroups) -> list[Part]:
+    labels, names = table.extra, pa.array([feature.name for feature in table.features])
+    class_count = int(labels.max()) + 1
+    if class_count > MAX_CLASSES:
+        table.groups.each(lambda rows: class_codes((own := labels[rows])[own >= 0]))
+
+    def of_stack(stack: Stack, workers: Workers) -> Part:
         from scipy.special import chdtrc
 
-        has_class = group.extra[group.rows] >= 0
-        if not has_class.any():
-            return {}
-        classes = class_codes(group.extra[group.rows][has_class], int(has_class.sum()))
-        width = int(classes.max()) + 1
+        from dbmine.preparation.entropy import relevance, weighted_logs
 
-        def judge(place: int) -> tuple[float, float, float, int]:
-            values = group.values[:, place][has_class]
-            is_known, counts = values == values, np.zeros((1, width), np.int64)
-            if group.features[place].is_labelled and is_known.any():
-                used, codes = used_codes(values[is_known].astype(np.int64))
-                counts = np.bincount(
-                    codes.astype(np.int64) * width + classes[is_known], minlength=len(used) * width
-                ).reshape(-1, width)
-            elif is_known.any():
-                counts = mdl_cuts(values[is_known], classes[is_known])[2]
-                counts = np.pad(counts, ((0, 0), (0, width - counts.shape[1])))
-            return relevance(np.vstack([counts, np.bincount(classes[~is_known], minlength=width)]))
+        own = labels[None] if stack.rows is None else np.where(stack.rows < 0, np.int32(-1), labels[stack.rows])
+        logs = weighted_logs(own.shape[1])
 
-        gains, ratios, statistics, freedom = np.array(
-            group.workers.map(judge, range(len(group.features)), spread=len(classes) > 20_000)
-        ).T
-        columns = (
-            np.array([each.name for each in group.features], object),
-            gains,
-            ratios,
-            statistics,
-            np.where(freedom, chdtrc(np.maximum(freedom, 1), statistics), 1),
-        )
-        order = np.argsort(-gains.round(12), kind="stable")
-        return {name: own[order] for name, own in zip(("feature", *_FIGURES), columns, strict=True)}
+        def judge(place: int) -> Array:
+            columns, orders = stack.ordered(place)
+            return relevance(columns, orders, own, table.features[place].is_labelled, logs, class_count)
 
-    return source.reporting(_RELEVANCE, group_by_group(report))
+        found = np.stack(workers.map(judge, range(len(names))), axis=1)
+        is_judged = found[:, 0, 0] >= 0
+        order = np.argsort(-found[is_judged, :, 0].round(12), axis=1, kind="stable")
+        *figures, freedom = np.take_along_axis(found[is_judged], order[..., None], axis=1).reshape(-1, 4).T
+        chances = np.where(freedom, chdtrc(np.maximum(freedom, 1), figures[2]), 1)
+        return {
+            "group": stack.groups[is_judged].repeat(len(names)),
+            "feature": names.take(order.ravel()),
+            **dict(zip(_FIGURES, [*figures, chances], strict=True)),
+        }
+
+    return map_stacks(of_stack, table.values, table.groups, table.workers)
 
 
 FEATURE_RELEVANCE = TableFunction(

@@ -12,7 +12,7 @@ _ATOMS = 400
 
 def by_quantile(values: Array, axis: Axis, bins: int) -> list[Number]:
     """The roundest numbers that give the most even bins."""
-    return [span.low for span in axis.cut(values, None, bins, 0.0)[1:]]
+    return axis.edges(values, bins, 0.0)
 
 
 def by_width(values: Array, bins: int) -> list[Number]:
@@ -58,52 +58,12 @@ def by_kmeans(values: Array, axis: Axis, bins: int) -> list[Number]:
     return _between(distinct, cuts, axis)
 
 
-def _information(counts: Array) -> Array:
-    """Rows times entropy, in bits, along the last axis."""
-    totals = counts.sum(axis=-1)
-    return totals * np.log2(np.maximum(totals, 1)) - (counts * np.log2(np.maximum(counts, 1))).sum(axis=-1)
-
-
-def mdl_cuts(values: Array, classes: Array) -> tuple[Array, Array, Array]:
-    """Fayyad and Irani's (1993): split by entropy while the gain pays for describing the split.
-
-    Gives the values in order, where the bins after the first start among them, and each bin's counts by class.
-    """
-    order = np.argsort(values)
-    values, classes = values[order], classes[order]
-    is_new = np.append(True, values[1:] != values[:-1])
-    runs = np.cumsum(is_new) - 1
-    is_mixed = np.zeros(runs[-1] + 1, bool)
-    is_mixed[runs[1:][~is_new[1:] & (classes[1:] != classes[:-1])]] = True
-    firsts = np.flatnonzero(is_new)
-    # The best cut never lies between two values of one and the same class.
-    places = np.concatenate(
-        [[0], firsts[1:][is_mixed[1:] | is_mixed[:-1] | (classes[firsts[1:]] != classes[firsts[:-1]])], [len(values)]]
-    )
-    width = int(classes.max()) + 1
-    stretches = np.repeat(np.arange(1, len(places)), np.diff(places))
-    below = np.bincount(stretches * width + classes, minlength=len(places) * width).reshape(-1, width).cumsum(axis=0)
-    cuts, waiting = [], [(0, len(places) - 1)]
-    while waiting:
-        first, last = waiting.pop()
-        if last - first < 2:
-            continue
-        whole, rows = below[last] - below[first], places[last] - places[first]
-        costs = _information(below[first + 1 : last] - below[first]) + _information(
-            below[last] - below[first + 1 : last]
-        )
-        cut = first + 1 + int((costs <= costs.min() + 1e-9 * rows).argmax())
-        parts = np.array([whole, below[cut] - below[first], below[last] - below[cut]])
-        kinds, entropies = np.count_nonzero(parts, axis=1), _information(parts) / parts.sum(axis=1)
-        price = math.log2(rows - 1) + math.log2(3 ** int(kinds[0]) - 2) - (kinds * entropies) @ (1, -1, -1)
-        if _information(whole) - costs.min() > price:
-            cuts.append(cut)
-            waiting += [(first, cut), (cut, last)]
-    return values, places[sorted(cuts)], np.diff(below[[0, *sorted(cuts), -1]], axis=0)
-
-
 def by_mdl(values: Array, classes: Array, axis: Axis) -> list[Number]:
-    return _between(*mdl_cuts(values, classes)[:2], axis)
+    from dbmine.preparation.entropy import mdl_cuts, weighted_logs
+
+    order, counts = np.argsort(values), np.zeros(classes.max() + 1, np.int64)
+    is_cut = mdl_cuts(values[order].astype(float), classes[order], weighted_logs(len(values)), counts)
+    return _between(values[order], np.flatnonzero(is_cut), axis)
 
 
 def _between(ascending: Array, cuts: Array, axis: Axis) -> list[Number]:
@@ -114,18 +74,3 @@ def _between(ascending: Array, cuts: Array, axis: Axis) -> list[Number]:
         reach = 0 if axis.is_whole else (above / 2 - below / 2) / 4
         edges.append(axis.roundest(max(below, middle - reach), middle + reach, middle) if below < middle else above)
     return edges
-
-
-def relevance(counts: Array) -> tuple[float, float, float, int]:
-    """From counts by value and class: the information gain in bits, the gain ratio, chi-squared and its freedom."""
-    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
-    by_value, by_class, rows = counts.sum(axis=1), counts.sum(axis=0), counts.sum()
-    gain = max(0.0, float(_information(by_class) - _information(counts).sum())) if len(counts) > 1 else 0.0
-    expected = np.outer(by_value, by_class / rows)
-    ratio = gain / float(_information(by_value)) if gain else 0.0
-    return (
-        gain / rows,
-        ratio,
-        float(((counts - expected) ** 2 / expected).sum()) * (len(counts) > 1),
-        (len(counts) - 1) * (len(by_class) - 1),
-    )

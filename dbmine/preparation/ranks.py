@@ -19,9 +19,7 @@ def rank_correlations(stack: Stack, workers: Workers) -> tuple[Array, Array]:
 
     def level(features: tuple[int, int]) -> None:
         for place in range(*features):
-            columns = stack.read(slice(place, place + 1))[:, 0]
-            np.fmin(columns, np.inf, out=columns)  # numpy's vectorised sort gives up on NaN.
-            _number_levels(columns, np.argsort(columns), levels, place)
+            _number_levels(*stack.ordered(place), levels, place)
 
     workers.map(level, workers.blocks(width, 16 * count * height))
     found, counts = np.empty((count, width, width)), np.empty((count, width, width), np.int64)

@@ -159,8 +159,14 @@ def build(plan: Plan, call_text: str, described: Mapping[str, Source], prefix: s
         if any(each.name == "__dbmine_reads" for each in rows.find_all(exp.Column)):
             source, hidden = sql(_WITH_READS, source=source), (*hidden, "__dbmine_reads")
         read = sql("(SELECT *, $read AS __dbmine_result FROM $source)", read=reading, source=source)
-        replaced = [_over(result, value).as_(identifier(name)) for name, value in plan.replaced.items()]
-        own: list[Node] = [exp.Star(except_=[result.copy(), *map(column, hidden)], replace=replaced)]
+        own: list[Node] = [exp.Star(except_=[result.copy(), *map(column, hidden)])]
+        if plan.replaced:  # DuckDB would copy a star's whole REPLACE list for each column.
+            own = [
+                _over(result, plan.replaced[each.name]).as_(identifier(each.name))
+                if each.name in plan.replaced
+                else each.sql
+                for each in described[plan.extends].columns
+            ]
     else:
         steps.append(step("__dbmine_blocks", sql(_BLOCKS, block=literal(BLOCK_ROWS))))
         read = sql(_OWN_ROWS, read=call(reader, column("handle"), column("first")))

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine.errors import MiningError, show
-from dbmine.features.keys import without_nan
 from dbmine.features.misread import complaint, marker_finding, marker_sql
 from dbmine.features.schema import Column
 from dbmine.features.selection import CATEGORICAL, NUMERIC, select_features
@@ -134,10 +133,12 @@ def _refusing_markers(column: Column, filled: Node) -> Node:
 
 def _filled(column: Column, fill: Node, method: str) -> Node:
     """A mean need not be whole, so whole numbers and decimals become doubles, as with coalesce(x, avg(x))."""
-    if method in ("mode", "tree") or column.type in ("FLOAT", "DOUBLE"):
-        copied = narrowed(fill, column)
-        template = "CASE WHEN $known IS NULL THEN $fill ELSE $value END"
-        return sql(template, known=without_nan(column, column.sql), fill=copied, value=column.sql)
+    if column.type in ("FLOAT", "DOUBLE"):  # NaN is missing too.
+        return sql(
+            "CASE WHEN $value <> 'nan' THEN $value ELSE $fill END", value=column.sql, fill=narrowed(fill, column)
+        )
+    if method in ("mode", "tree"):
+        return sql("coalesce($value, $fill)", value=column.sql, fill=narrowed(fill, column))
     return sql("coalesce($value, $fill)", value=widened(column, "impute"), fill=fill)
 
 

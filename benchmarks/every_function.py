@@ -195,6 +195,13 @@ def _beside_peers(database, queries, kinds=KINDS):
             yield name, {kind: Comparison(ours, peer.time(name, kind, ours.seconds)) for kind, ours in timed.items()}
 
 
+def _compile(only):
+    """So that no timing pays for a function's first use."""
+    with _shop(SIZES[0], only) as (database, queries), dbmine.connect(str(database), read_only=True) as connection:
+        for query in (query for own in queries.values() for query in own.values()):
+            connection.sql(query).to_arrow_table()
+
+
 def compare(rows, only=""):
     """Prints dbmine beside the usual routes at one size, and returns the comparisons by function and kind."""
     print(f"\n### usual-routes, {rows:,} rows\n\nSpeed-up (dbmine's seconds, the route's)\n\n{HEADER}", flush=True)
@@ -211,6 +218,7 @@ def _all_agree(sizes):
 
 
 def report_usual_routes(only=""):
+    _compile(only)
     return _all_agree([compare(rows, only) for rows in SIZES])
 
 
@@ -228,6 +236,7 @@ def _measure(rows, only, found):
 
 
 def report(only=""):
+    _compile(only)
     found = {}
     compared = [_measure(rows, only, found) for rows in SIZES]
     names = list(compared[0])

@@ -69,3 +69,14 @@ def test_many_text_keys_keep_their_order(con, prefix):
         "SELECT key FROM lift_table((SELECT *, 1 AS y FROM t LIMIT 16000), 'y', 1, score := 'x', group_by := 'key')",
     )
     assert found == sorted(found, key=str.encode) and len(found) == 16000
+
+
+@pytest.mark.parametrize("kind", ["VARCHAR", "BOOLEAN", "INTEGER", "BIGINT", "DOUBLE"])
+@pytest.mark.parametrize(("trained", "scored"), [("id < 3000", 3000), ("false", 0)])
+def test_whole_batches_may_have_no_tree(con, kind, trained, scored):
+    con.execute(_ROWS)
+    con.execute(f"CREATE TABLE u AS SELECT id, id // 1000 AS part, x, y::{kind} AS y FROM t")
+    con.execute(f"CREATE TABLE m AS FROM tree_fit((FROM u WHERE {trained}), 'y', features := 'x', group_by := 'part')")
+    query = "SELECT count(*), count(prediction), count(probabilities), count(reason) FROM tree_predict(m, u)"
+    assert rows(con, query) == [(7000, scored, scored, scored)]
+    assert rows(con, "SELECT probabilities, reason FROM tree_predict(m, u) WHERE id = 6999") == [(None, None)]

@@ -142,6 +142,8 @@ def _read(shape: Shape, handle: int, wanted: pa.Array | int) -> pa.Array:
 
 def maker(sql_type: str) -> Callable[[pa.ChunkedArray, pa.ChunkedArray], pa.Array]:
     def make(handles: pa.ChunkedArray, field: pa.ChunkedArray) -> pa.Array:
+        if not len(field):  # DuckDB leaves out the NULLs, and calls even if that is all of them.
+            return pa.nulls(0)
         parts, made = _by_handle(handles, field), []
         for handle, batch, _ in parts:
             job = jobs.find(handle)

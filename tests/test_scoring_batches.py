@@ -80,3 +80,20 @@ def test_whole_batches_may_have_no_tree(con, kind, trained, scored):
     query = "SELECT count(*), count(prediction), count(probabilities), count(reason) FROM tree_predict(m, u)"
     assert rows(con, query) == [(7000, scored, scored, scored)]
     assert rows(con, "SELECT probabilities, reason FROM tree_predict(m, u) WHERE id = 6999") == [(None, None)]
+
+
+@pytest.mark.parametrize(
+    ("target", "kind"), [("if(y = 0, 'No', 'yes')", "BOOLEAN"), ("y::DOUBLE", "INTEGER"), ("y * 1.50", "BIGINT")]
+)
+def test_a_models_table_s_classes_may_be_cast(con, target, kind):
+    con.execute(_ROWS)
+    con.execute(f"CREATE TABLE m AS FROM tree_fit((SELECT x, {target} AS y FROM t), 'y')")
+    scored = f"tree_predict((SELECT model, classes::{kind}[] AS classes FROM m), t)"
+    assert value(con, f"SELECT count_if(probabilities[prediction] = probability) FROM {scored}") == 7000
+
+
+@pytest.mark.parametrize("classes", ["[true]", "[1]", "[1::BIGINT]"])
+def test_classes_of_a_type_that_cannot_hold_them_are_refused(con, classes):
+    con.execute(_ROWS)
+    con.execute("CREATE TABLE m AS FROM tree_fit((SELECT x, 'c' || y AS y FROM t), 'y')")
+    refused(con, f"FROM tree_predict((SELECT model, {classes} AS classes FROM m), t)", "the models' classes are 'c0'")

@@ -1,7 +1,9 @@
 """`tree_classify`, `tree_fit`, `tree_predict` and `tree_cross_validate`."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from decimal import ROUND_HALF_UP, Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine.compute.workers import Workers
-from dbmine.errors import MiningError
+from dbmine.errors import MiningError, show_all
 from dbmine.features.parts import parts_by_group
 from dbmine.features.positions import Positions
 from dbmine.features.schema import Schema
@@ -54,6 +56,7 @@ _FOLDED = Shape(
     "folded", _BEST | {"classes": "VARCHAR[]", "probabilities": "DOUBLE[]", "fold": "INTEGER"}, extends_rows=True
 )
 _KEYS = {"BOOLEAN": pa.bool_(), "INTEGER": pa.int32(), "BIGINT": pa.int64(), "VARCHAR": pa.string()}
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 _PREDICTED = "The rows of `tbl`, with `prediction`, `probability`, `probabilities`, `reason`"
 
 _TRAIN = required("train", TABLE, "The rows to learn from.")
@@ -89,6 +92,22 @@ def _key_type(class_type: str) -> str:
     return class_type if class_type in _KEYS else "VARCHAR"
 
 
+def _typed_keys(names: pa.Array, key_type: str) -> pa.Array:
+    """A models table's `classes` may have been cast, so 'yes' may be a BOOLEAN, and '1.0' an INTEGER."""
+    with suppress(pa.ArrowInvalid):
+        return names.cast(_KEYS[key_type])
+    try:
+        if key_type == "BOOLEAN":
+            return pa.array([_TRUTHS[name.lower()] for name in names.to_pylist()])
+        whole = [int(Decimal(name).to_integral_value(ROUND_HALF_UP)) for name in names.to_pylist()]
+        return pa.array(whole, _KEYS[key_type])
+    except (KeyError, ArithmeticError, ValueError):
+        raise MiningError(
+            f"the column 'classes' is {key_type}[], but the models' classes are {show_all(names.to_pylist())}. "
+            "Cast it to their type, or leave it out."
+        ) from None
+
+
 def _positive_feed(class_type: str, arguments: Arguments) -> dict[str, Feed]:
     """The class as its own type spells it: 1 is 1.0 in a DOUBLE."""
     if arguments["positive"] is None:
@@ -114,7 +133,7 @@ def _scoring(
     key_type = _key_type(class_type)
     later: dict[str, Callable] = {
         "VARCHAR": forest.reasons,
-        f"MAP({key_type}, DOUBLE)": partial(classifier.maps, _KEYS[key_type]),
+        f"MAP({key_type}, DOUBLE)": partial(classifier.maps, _typed_keys(classifier.names, key_type)),
     }
     return Result(
         lambda batch: forest.predict(batch, model_of_rows(batch), classifier), later=later, reads=forest.fields

@@ -26,7 +26,7 @@ class Classifier:
         if positive is not None and classes and positive not in classes:
             raise MiningError(f"positive is {show(positive)}, but the classes are {show_all(dict.fromkeys(classes))}.")
         distinct = {name: place for place, name in enumerate(dict.fromkeys(classes))}
-        self._names, self._codes = (
+        self.names, self._codes = (
             pa.array(distinct, pa.string()),
             np.array([distinct[name] for name in classes], np.int32),
         )
@@ -39,7 +39,7 @@ class Classifier:
         scores = _decide(*given, winners, highest)
         known = outgoing.known_in(highest)
         return [
-            outgoing.texts(self._names, outgoing.numbers(winners, known)),
+            outgoing.texts(self.names, outgoing.numbers(winners, known)),
             outgoing.numbers(highest, known),
             outgoing.numbers(scores, known),
         ]
@@ -49,15 +49,17 @@ class Classifier:
         buffers = map(pa.py_buffer, _pack(offsets, classes, chances, self._codes))
         return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [known, *buffers])
 
-    def maps(self, key_type: pa.DataType, packed: pa.Array) -> pa.Array:
-        """Each distinct one is given once, since DuckDB takes longer to check a map than the tree takes to fill it."""
+    def maps(self, keys: pa.Array, packed: pa.Array) -> pa.Array:
+        """`keys` stand for `names`.
+
+        Each distinct map is given once, since DuckDB takes longer to check one than the tree takes to fill it.
+        """
         coded = packed.dictionary_encode()
         _, ends, data = coded.dictionary.cast(pa.binary()).buffers()
         offsets = np.frombuffer(ends, np.int32, len(coded.dictionary) + 1) // _ENTRY.itemsize
         entries = np.frombuffer(data, _ENTRY, offsets[-1])
-        keys = self._names.take(entries["code"]).cast(key_type)
         return pa.DictionaryArray.from_arrays(
-            coded.indices, pa.MapArray.from_arrays(offsets, keys, entries["chance"]), safe=False
+            coded.indices, pa.MapArray.from_arrays(offsets, keys.take(entries["code"]), entries["chance"]), safe=False
         )
 
     def columns_of_matrices(self, matrices: Sequence[Array]) -> list[pa.Array]:
@@ -76,7 +78,7 @@ class Classifier:
             + offsets[:-1]
         )
         listed, chances = np.concatenate(classes), np.concatenate([own.ravel() for own in matrices])
-        labels = pa.ListArray.from_arrays(offsets, self._names.take(self._codes[listed]))
+        labels = pa.ListArray.from_arrays(offsets, self.names.take(self._codes[listed]))
         return [
             *self.best(offsets, listed, chances, listed[best], chances[best]),
             labels,

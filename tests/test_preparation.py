@@ -383,3 +383,10 @@ def test_tables_with_little_in_them(con, call, grouping):
         con.execute(f"CREATE OR REPLACE TABLE t AS FROM raw LIMIT {high - low} OFFSET {low}")
         found = rows(con, f"FROM {call}{grouping}")
         assert "nan" not in repr(found) and (len(found) == high - low or call.startswith(("corr", "feat")))
+
+
+@pytest.mark.parametrize("method", ["pearson", "spearman"])
+@pytest.mark.parametrize("grouping", ["", ", group_by := 'shop'"])
+def test_one_feature_has_no_correlations(con, method, grouping):
+    con.execute("CREATE TABLE alone AS SELECT range AS x, range % 2 AS shop FROM range(9)")
+    assert rows(con, f"FROM correlations(alone, method := '{method}', features := 'x'{grouping})") == []

@@ -23,7 +23,7 @@ def rank_correlations(stack: Stack, workers: Workers) -> tuple[Array, Array]:
 
     workers.map(level, workers.blocks(width, 16 * count * height))
     found, counts = np.empty((count, width, width)), np.empty((count, width, width), np.int64)
-    pairs = np.array(list(combinations(range(width), 2))).reshape(-1, 2)
+    pairs = np.array(list(combinations(range(width), 2)), np.int64).reshape(-1, 2)
     is_whole = levels[0].all(axis=1)
     if count == 1 and (whole := np.flatnonzero(is_whole)).size > 2:  # Their ranks are the same in every pair.
         ranks = np.empty((len(whole), height))

@@ -96,4 +96,4 @@ def test_a_models_table_s_classes_may_be_cast(con, target, kind):
 def test_classes_of_a_type_that_cannot_hold_them_are_refused(con, classes):
     con.execute(_ROWS)
     con.execute("CREATE TABLE m AS FROM tree_fit((SELECT x, 'c' || y AS y FROM t), 'y')")
-    refused(con, f"FROM tree_predict((SELECT model, {classes} AS classes FROM m), t)", "the models' classes are 'c0'")
+    refused(con, f"FROM tree_predict((SELECT model, {classes} AS classes FROM m), t)", "Could not convert string 'c")

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine.compute.intrinsics import value_at
-from dbmine.compute.jit import brief_kernel, helper, kernel
+from dbmine.compute.jit import helper, kernel
 from dbmine.features.key_index import Index, key_index, slot_of
 
 Array = np.ndarray
@@ -23,18 +23,20 @@ _LENGTH, _NULLS, _OFFSET, _BUFFERS, _CHILDREN = 0, 1, 2, 5, 6
 _FORMAT, _FIELD_COUNT, _FIELDS, _DICTIONARY = 0, 4, 5, 6
 _DOUBLE, _FLOAT, _INT64, _INT32, _TEXT = b"gfliu"
 _TILE = 256
-_BRIEF_CELLS = 1 << 16
 
 
 class Source(NamedTuple):
     """Where a column of the matrix comes from."""
 
     field: int
-    """Or -1, to leave it."""
     texts: Sequence[str] = ()
     """For a field of text, the values that become 0, 1 and so on."""
     of_codes: Sequence[float] = ()
     """For a field of codes, what each becomes. Infinity leaves the column."""
+
+
+LEFT = Source(-1)
+"""For a column that the caller will fill."""
 
 
 class Loader:
@@ -57,8 +59,7 @@ class Loader:
             raise ValueError("the matrix has no room for the batch")
         schema, array = batch.__arrow_c_array__()
         structs = _address(schema, b"arrow_schema"), _address(array, b"arrow_array")
-        copy = _copy_briefly if rows * width <= _BRIEF_CELLS else _copy
-        return copy(*structs, *self._given, matrix.ravel("K"), first_row, row_step >> 3, column_step >> 3).tolist()
+        return _copy(*structs, *self._given, matrix.ravel("K"), first_row, row_step >> 3, column_step >> 3).tolist()
 
 
 @helper
@@ -143,8 +144,3 @@ def _copy(
     for place in range(len(kinds)):
         left[count], count = place, count + (kinds[place] == 0)
     return left[:count]
-
-
-@brief_kernel
-def _copy_briefly(*given: object) -> Array:
-    return _copy(*given)

@@ -21,7 +21,7 @@ from dbmine.features.table import Table
 from dbmine.syntax import Node, cast, sql
 
 if TYPE_CHECKING:
-    from dbmine.features.loading import Loader
+    from dbmine.features.loading import Loader, Source
 
 UNSEEN = -1.0
 """A category that the model's features don't list."""
@@ -148,15 +148,20 @@ class ColumnReader:
         self._gaps = MARKERS if feature.type == "category" and column.kind == "text" else ()
         self._label_places = self._lookup(column.labels)
 
-    def source(self, place_of: Callable[[str], int]) -> tuple:
+    def source(self, fed: pa.StructType) -> "Source":
         """For a `Loader`, which does what `read` would for all but unusual values."""
+        from dbmine.features.loading import LEFT, Source
+
+        field = fed.get_field_index(self.field)
         if self._column.kind == "null" or self._rounds_to_float or self._mismatch:
-            return (-1,)
-        if self.is_labelled and self._labels:
-            return place_of(self.field), (), np.where(self._label_places == UNSEEN, np.inf, self._label_places)[:-1]
-        return (
-            place_of(self.field) if self._feature.categories or not self.is_labelled else -1
-        ), self._feature.categories
+            return LEFT
+        if not self.is_labelled:
+            return Source(field)
+        if self._labels:
+            return Source(
+                field, of_codes=np.where(self._label_places == UNSEEN, np.inf, self._label_places)[:-1].tolist()
+            )
+        return Source(field, self._feature.categories) if fed.field(field).type == pa.string() else LEFT
 
     def read(self, chunk: pa.Array, blame: Blame) -> np.ndarray:
         name = show(self._feature.name)
@@ -215,10 +220,10 @@ class BatchReader:
         if not (len(batch) and self._readers):
             return
         if self._loader is None:
-            from dbmine.features.loading import Loader, Source
+            from dbmine.features.loading import LEFT, Loader
 
-            place_of = batch.type.get_field_index
-            self._loader = Loader([Source(*each.source(place_of)) if each else Source(-1) for each in self._readers])
+            fed = batch.type
+            self._loader = Loader([each.source(fed) if each else LEFT for each in self._readers])
         for place in self._loader.load(batch, matrix, start):
             if reader := self._readers[place]:
                 own = reader.read(batch.field(reader.field), lambda row, message: blame(start + row, message))

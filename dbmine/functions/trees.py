@@ -1,9 +1,7 @@
 """`tree_classify`, `tree_fit`, `tree_predict` and `tree_cross_validate`."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from decimal import ROUND_HALF_UP, Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine.compute.workers import Workers
-from dbmine.errors import MiningError, show_all
+from dbmine.errors import MiningError
 from dbmine.features.parts import parts_by_group
 from dbmine.features.positions import Positions
 from dbmine.features.schema import Schema
@@ -56,7 +54,7 @@ _FOLDED = Shape(
     "folded", _BEST | {"classes": "VARCHAR[]", "probabilities": "DOUBLE[]", "fold": "INTEGER"}, extends_rows=True
 )
 _KEYS = {"BOOLEAN": pa.bool_(), "INTEGER": pa.int32(), "BIGINT": pa.int64(), "VARCHAR": pa.string()}
-_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
+
 _PREDICTED = "The rows of `tbl`, with `prediction`, `probability`, `probabilities`, `reason`"
 
 _TRAIN = required("train", TABLE, "The rows to learn from.")
@@ -93,19 +91,11 @@ def _key_type(class_type: str) -> str:
 
 
 def _typed_keys(names: pa.Array, key_type: str) -> pa.Array:
-    """A models table's `classes` may have been cast, so 'yes' may be a BOOLEAN, and '1.0' an INTEGER."""
-    with suppress(pa.ArrowInvalid):
-        return names.cast(_KEYS[key_type])
+    """DuckDB casts those that Arrow can't, such as 'yes' in a `classes` that was made BOOLEAN[], but row by row."""
     try:
-        if key_type == "BOOLEAN":
-            return pa.array([_TRUTHS[name.lower()] for name in names.to_pylist()])
-        whole = [int(Decimal(name).to_integral_value(ROUND_HALF_UP)) for name in names.to_pylist()]
-        return pa.array(whole, _KEYS[key_type])
-    except (KeyError, ArithmeticError, ValueError):
-        raise MiningError(
-            f"the column 'classes' is {key_type}[], but the models' classes are {show_all(names.to_pylist())}. "
-            "Cast it to their type, or leave it out."
-        ) from None
+        return names.cast(_KEYS[key_type])
+    except pa.ArrowInvalid:
+        return names
 
 
 def _positive_feed(class_type: str, arguments: Arguments) -> dict[str, Feed]:

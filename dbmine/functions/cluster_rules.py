@@ -38,10 +38,10 @@ def _labelled(group: Group) -> tuple[Array, Array, list[int]]:
 def _rules(source: FeatureInput, arguments: Arguments, group: Group) -> Iterator[dict[str, Any]]:
     from dbmine.clustering.describing import bin_categories, bin_numbers, describe
 
-    (values, labels, names), columns = _labelled(group), source.selection.columns
-    if len(names) > _MOST_DESCRIBED:
+    (values, labels, codes), columns = _labelled(group), source.selection.columns
+    if len(codes) > _MOST_DESCRIBED:
         raise MiningError(
-            f"there are {len(names):,} clusters, and the limit is {_MOST_DESCRIBED:,}. "
+            f"there are {len(codes):,} clusters, and the limit is {_MOST_DESCRIBED:,}. "
             "Filter to the clusters that matter."
         )
 
@@ -53,10 +53,10 @@ def _rules(source: FeatureInput, arguments: Arguments, group: Group) -> Iterator
             feature = seen[place] = keep_seen_categories(own, feature)
         if feature.is_labelled:
             return bin_categories(own, len(feature.categories))
-        return bin_numbers(own, Axis(columns[place], feature), labels, len(names))
+        return bin_numbers(own, Axis(columns[place], feature), labels, len(codes))
 
-    features = group.workers.map(binned, range(len(columns) if names else 0), spread=len(values) > 50_000)
-    for cluster, name in enumerate(names):
+    features = group.workers.map(binned, range(len(columns) if codes else 0), spread=len(values) > 50_000)
+    for cluster, code in enumerate(codes):
         is_member = labels == cluster
         for rank, rule in enumerate(
             describe(features, is_member, arguments["max_len"], arguments["max_rules"], group.workers), 1
@@ -66,7 +66,7 @@ def _rules(source: FeatureInput, arguments: Arguments, group: Group) -> Iterator
                 for place, kept in rule.tests.items()
             ]
             yield {
-                "cluster": name,
+                "cluster": code,
                 "rank": rank,
                 "condition": render(exp.and_(*tests, wrap=False) if tests else exp.true()),
                 "precision": rule.hits / rule.rows,

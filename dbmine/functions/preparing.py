@@ -70,11 +70,10 @@ class Preparation:
             if self.table == "reference" and not len(table.values):
                 raise MiningError("reference has no rows to take statistics from.")
             keys = lookup.keys_of_groups(tables[self.table], table.groups)
-            _, model_of_rows = lookup.index(keys, [len(table.values) or None] * len(keys))
-            apply, reader = (
-                learn(table),
-                BatchReader(list(map(ColumnReader, self.columns, table.features)) * reads_rows),
-            )
+            # Every group has statistics, unless the table is empty.
+            _, model_of_rows = lookup.index(keys, [True if len(table.values) else None] * len(keys))
+            apply = learn(table)
+            reader = BatchReader(list(map(ColumnReader, self.columns, table.features)) * reads_rows)
             return Result(lambda batch: apply(reader.read(batch), model_of_rows(batch)))
 
         feeds = source.feeds(lookup.fields([key.sql for key in source.groups]))

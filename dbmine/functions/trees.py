@@ -17,6 +17,7 @@ from dbmine.features.slabs import first_row, groups_in
 from dbmine.features.table import Table
 from dbmine.functions.arguments import PREFIX, TABLE, VALUE, Parameter, number, required, whole
 from dbmine.functions.declaration import (
+    LATE_TYPES,
     Arguments,
     Feed,
     Plan,
@@ -53,8 +54,6 @@ _PREDICTIONS = Shape("predictions", _BEST | {"chances": "BLOB", "ending": "BIGIN
 _FOLDED = Shape(
     "folded", _BEST | {"classes": "VARCHAR[]", "probabilities": "DOUBLE[]", "fold": "INTEGER"}, extends_rows=True
 )
-_KEYS = {"BOOLEAN": pa.bool_(), "INTEGER": pa.int32(), "BIGINT": pa.int64(), "VARCHAR": pa.string()}
-
 _PREDICTED = "The rows of `tbl`, with `prediction`, `probability`, `probabilities`, `reason`"
 
 _TRAIN = required("train", TABLE, "The rows to learn from.")
@@ -87,13 +86,13 @@ def _scoring_columns(class_type: str, arguments: Arguments) -> Fields:
 
 
 def _key_type(class_type: str) -> str:
-    return class_type if class_type in _KEYS else "VARCHAR"
+    return class_type if f"MAP({class_type}, DOUBLE)" in LATE_TYPES else "VARCHAR"
 
 
 def _typed_keys(names: pa.Array, key_type: str) -> pa.Array:
     """DuckDB casts those that Arrow can't, such as 'yes' in a `classes` that was made BOOLEAN[], but row by row."""
     try:
-        return names.cast(_KEYS[key_type])
+        return names.cast(arrow_type(key_type))
     except pa.ArrowInvalid:
         return names
 

@@ -79,9 +79,8 @@ class Transformer:
     def __init__(self, models: Sequence[Components], schema: Schema) -> None:
         features = [[encoded.feature for encoded in model.encoding] for model in models]
         # One model of distinct numbers works on whole columns, which vectorises.
-        self._is_plain = len(models) == 1 and len({each for each in features[0] if each.type != "category"}) == len(
-            features[0]
-        )
+        numbers = {feature for own in features for feature in own if feature.type != "category"}
+        self._is_plain = len(models) == 1 and len(numbers) == len(features[0])
         self._features = SharedFeatures(schema, features, "F" if self._is_plain else "C")
         slots = [
             [slot for each in model.encoding for slot in each.slots(*self._features.place(each.feature))]

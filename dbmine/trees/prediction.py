@@ -26,10 +26,8 @@ class Classifier:
         if positive is not None and classes and positive not in classes:
             raise MiningError(f"positive is {show(positive)}, but the classes are {show_all(dict.fromkeys(classes))}.")
         distinct = {name: place for place, name in enumerate(dict.fromkeys(classes))}
-        self.names, self._codes = (
-            pa.array(distinct, pa.string()),
-            np.array([distinct[name] for name in classes], np.int32),
-        )
+        self.names = pa.array(list(distinct), pa.string())
+        self._codes = np.array([distinct[name] for name in classes], np.int32)
         self._positive = -1 if positive is None else distinct.get(positive, -1)
         self._threshold = np.nan if threshold is None else threshold
 

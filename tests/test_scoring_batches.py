@@ -97,3 +97,18 @@ def test_classes_of_a_type_that_cannot_hold_them_are_refused(con, classes):
     con.execute(_ROWS)
     con.execute("CREATE TABLE m AS FROM tree_fit((SELECT x, 'c' || y AS y FROM t), 'y')")
     refused(con, f"FROM tree_predict((SELECT model, {classes} AS classes FROM m), t)", "Could not convert string 'c")
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        "SELECT min(prediction), max(probabilities[1]) FROM tree_predict(m, {})",
+        "SELECT min(bin_labels.x), max(bins.x) FROM discretize({}, ['x'], reference := 't')",
+        "SELECT min(prediction), max(fold) FROM tree_cross_validate({}, 'y', 2, features := 'x')",
+    ],
+)
+def test_a_large_call_and_a_small_one_may_share_a_batch(con, total):
+    con.execute(f"{_ROWS}; CREATE TABLE m AS FROM tree_fit(t, 'y', features := ['x', 'word'])")
+    query = total.format("(FROM t WHERE id < {})")
+    together = rows(con, f"SELECT own.* FROM (VALUES (5), (900)) AS sizes(n), ({query.format('n')}) AS own ORDER BY n")
+    assert together == [rows(con, query.format(size))[0] for size in (5, 900)]

@@ -116,7 +116,20 @@ def reader(shape: Shape) -> Callable[[pa.ChunkedArray, pa.ChunkedArray], pa.Arra
 def _joined(results: list[pa.Array], rows: int) -> pa.Array:
     """One error fails the query, so it stands for all the rows."""
     failed = [result for result in results if result.field("error").null_count == 0]
-    return failed[0].take(np.zeros(rows, np.int32)) if failed else pa.concat_arrays(results)
+    return failed[0].take(np.zeros(rows, np.int32)) if failed else _end_to_end(results)
+
+
+def _end_to_end(arrays: list[pa.Array]) -> pa.Array:
+    """Some may have a dictionary where others have none."""
+    return pa.concat_arrays([_decoded(each) for each in arrays])
+
+
+def _decoded(values: pa.Array) -> pa.Array:
+    if pa.types.is_struct(values.type):
+        return pa.StructArray.from_arrays(list(map(_decoded, values.flatten())), values.type.names)
+    if pa.types.is_list(values.type) and pa.types.is_dictionary(values.type.value_type):
+        return values.cast(pa.list_(values.type.value_type.value_type))
+    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 
 def _read(shape: Shape, handle: int, wanted: pa.Array | int) -> pa.Array:
@@ -150,10 +163,7 @@ def maker(sql_type: str) -> Callable[[pa.ChunkedArray, pa.ChunkedArray], pa.Arra
             if not (job and job.result):
                 raise MiningError(_GONE)
             made.append(job.result.later[sql_type](batch))
-        if len(made) == 1:
-            return made[0]
-        plain = [each.dictionary_decode() if pa.types.is_dictionary(each.type) else each for each in made]
-        return _in_order(pa.concat_arrays(plain), parts)
+        return made[0] if len(made) == 1 else _in_order(_end_to_end(made), parts)
 
     return make
 

@@ -77,11 +77,8 @@ class Classifier:
         )
         listed, chances = np.concatenate(classes), np.concatenate([own.ravel() for own in matrices])
         labels = pa.ListArray.from_arrays(offsets, self.names.take(self._codes[listed]))
-        return [
-            *self.best(offsets, listed, chances, listed[best], chances[best]),
-            labels,
-            pa.ListArray.from_arrays(offsets, chances),
-        ]
+        prediction, *figures = self.best(offsets, listed, chances, listed[best], chances[best])
+        return [prediction.cast(pa.string()), *figures, labels, pa.ListArray.from_arrays(offsets, chances)]
 
 
 class Forest:

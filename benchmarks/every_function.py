@@ -24,6 +24,7 @@ from benchmarks.usual_routes.peer import Peer
 
 SIZES = (1_000, 100_000, 1_000_000)
 _PATIENCE_SECONDS = 120
+_WARM_UP_ROWS = 30_000  # Some kernels are only for large tables.
 _TABLES = """
 CREATE MACRO u(row, n) AS (hash(row, n, {rows}) % 1000003 + 1) / 1000004;
 CREATE TABLE people AS
@@ -197,7 +198,7 @@ def _beside_peers(database, queries, kinds=KINDS):
 
 def _compile(only):
     """So that no timing pays for a function's first use."""
-    with _shop(SIZES[0], only) as (database, queries), dbmine.connect(str(database), read_only=True) as connection:
+    with _shop(_WARM_UP_ROWS, only) as (database, queries), dbmine.connect(str(database), read_only=True) as connection:
         for query in (query for own in queries.values() for query in own.values()):
             connection.sql(query).to_arrow_table()
 

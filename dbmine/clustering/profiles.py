@@ -10,6 +10,7 @@ from dbmine.clustering.summary import Counted, Summary
 from dbmine.compute.jit import kernel
 from dbmine.features.groups import Groups
 from dbmine.features.keys import runs
+from dbmine.features.matrix import all_categories
 from dbmine.features.selection import Feature
 
 Array = np.ndarray
@@ -43,7 +44,7 @@ def profiles(summary: Summary, features: Sequence[Feature], groups: Groups) -> C
     is_nominal = np.array([feature.type == "category" for feature in features])
 
     starts, lengths = np.zeros((2, clusters, width), np.int64)
-    codes, shares, (names, firsts) = [np.zeros(0, np.int64)], [np.zeros(0)], _categories(features)
+    codes, shares, (names, firsts) = [np.zeros(0, np.int64)], [np.zeros(0)], all_categories(features)
     for place, counted in summary.categories.items():
         own = _Shares.of(counted, clusters)
         starts[:, place], lengths[:, place] = own.starts[:-1] + sum(map(len, codes)), np.diff(own.starts)
@@ -68,7 +69,7 @@ def profiles(summary: Summary, features: Sequence[Feature], groups: Groups) -> C
 
 def contrasts(summary: Summary, features: Sequence[Feature], groups: Groups) -> Columns:
     """A row for each two clusters and feature: Cohen's d for numbers, his h for the category that differs most."""
-    summary.pooled(features, groups)
+    summary.pooled(features, groups)  # Refuses a range that overflows.
     one, other = _pairs(summary, len(features), groups)
     known, means, squares, _ = summary.moments
     a, b = means[one], means[other]
@@ -77,7 +78,7 @@ def contrasts(summary: Summary, features: Sequence[Feature], groups: Groups) -> 
         effects = np.where(a == b, 0.0, abs(a - b) / spreads)
     a, b = _shown(a, features), _shown(b, features)
     values: Array = np.full(a.shape, -1)
-    names, firsts = _categories(features)
+    names, firsts = all_categories(features)
     for place, feature in enumerate(features):
         if feature.type == "category":
             shares = tuple(_Shares.of(summary.categories[place], len(known)))
@@ -111,12 +112,6 @@ def _pairs(summary: Summary, width: int, groups: Groups) -> tuple[Array, Array]:
 
 def _names(features: Sequence[Feature]) -> pa.Array:
     return pa.array([feature.name for feature in features])
-
-
-def _categories(features: Sequence[Feature]) -> tuple[pa.Array, Array]:
-    """Of all the features, and where each one's start."""
-    names = pa.array([name for feature in features for name in feature.categories], pa.string())
-    return names, np.cumsum([0, *(len(feature.categories) for feature in features)])
 
 
 def _shown(means: Array, features: Sequence[Feature]) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dbmine.evaluation.ranking import Ranking
+from dbmine.features.keys import runs
 
 Array = np.ndarray
 
@@ -46,7 +47,7 @@ def lift_table(ranking: Ranking, parts: int) -> Iterator[dict[str, Array]]:
     totals = ranking.positives + ranking.negatives
     counts = np.minimum(totals, min(parts, totals.max()))
     groups = np.repeat(np.arange(len(totals)), counts)
-    numbers = np.arange(1, len(groups) + 1) - _before(counts)[groups]
+    numbers = runs(np.ones_like(counts), counts)
     total, positives = totals[groups], ranking.positives[groups].astype(float)
     starts, ends = (-(-own * total // counts[groups]) for own in (numbers - 1, numbers))
     firsts, lasts = _before(totals)[groups] + [starts + 1, ends]

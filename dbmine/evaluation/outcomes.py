@@ -86,8 +86,8 @@ def _read(table: Table, groups: Groups, workers: Workers, *known: pa.Array) -> I
     if sizes.max(initial=0) > _MAX_CLASSES:
         raise groups.blame(int(sizes.argmax()), _too_many(sizes.max()))
     firsts, is_unguessed = np.cumsum(sizes) - sizes, guessed < 0
-    numbers = (np.arange(len(used)) - np.repeat(firsts, sizes)).astype(np.int32)
-    places = numbers[places] if groups.count > 1 else places
+    if groups.count > 1:
+        places = runs(np.zeros_like(sizes), sizes).astype(np.int32)[places]
     actual, guessed, named, _ = np.split(places, np.cumsum([len(owners), len(owners), len(named)]))
 
     for own, local, rows, entries in _batches(sizes, owners, lengths):

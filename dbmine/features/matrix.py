@@ -234,6 +234,12 @@ def _unblamed(_: int, message: str) -> MiningError:
     return MiningError(message)
 
 
+def all_categories(features: Sequence[Feature]) -> tuple[pa.Array, np.ndarray]:
+    """One feature's after another's, and where each one's start."""
+    names = pa.array([name for feature in features for name in feature.categories], pa.string())
+    return names, np.cumsum([0, *(len(feature.categories) for feature in features)])[:-1]
+
+
 def keep_seen_categories(values: np.ndarray, feature: Feature) -> Feature:
     """Renumber one column of a group's matrix in place, so that its feature lists only what the group holds."""
     known = ~np.isnan(values)

@@ -1,4 +1,4 @@
-"""A batch's results as Arrow arrays, made without giving up the GIL, as `pa.array` and numpy's loops would."""
+"""A batch's results as Arrow arrays, wrapped around the kernels' own with no copy and few calls."""
 
 import numpy as np
 import pyarrow as pa

@@ -12,9 +12,9 @@ from dbmine.features.stacks import by_column
 from dbmine.functions.arguments import FEATURE_OPTIONS, Parameter, whole
 from dbmine.functions.cluster_options import MetricInput, metric_options, space_options
 from dbmine.functions.declaration import Arguments
-from dbmine.functions.feature_input import NO_COMPLETE_ROW, AllGroups, FeatureInput, Group
+from dbmine.functions.feature_input import NO_COMPLETE_ROW, AllGroups, FeatureInput, Group, group_by_group
 from dbmine.functions.labels import NOISE, declare
-from dbmine.functions.reports import Part, as_columns, in_turn
+from dbmine.functions.reports import Part, as_columns
 from dbmine.passes.blocks import VALUES, Block, Blocks, added
 from dbmine.preparation.summaries import quantiles
 
@@ -48,7 +48,7 @@ def _quality(source: MetricInput, arguments: Arguments, table: AllGroups) -> lis
             {"k": k, "rows_used": len(labels), "noise_share": share, **(judge.figures(labels, k)[0] if judge else {})}
         ]
 
-    return in_turn(map(as_columns, table.each(rows)))
+    return group_by_group(lambda group: as_columns(rows(group)))(table)
 
 
 def _summary(table: AllGroups) -> "Summary":

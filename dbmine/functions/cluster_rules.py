@@ -15,9 +15,9 @@ from dbmine.features.schema import Column
 from dbmine.features.selection import Feature
 from dbmine.functions.arguments import FEATURE_OPTIONS, Parameter, whole
 from dbmine.functions.declaration import Arguments
-from dbmine.functions.feature_input import AllGroups, FeatureInput, Group
+from dbmine.functions.feature_input import AllGroups, FeatureInput, Group, group_by_group
 from dbmine.functions.labels import declare
-from dbmine.functions.reports import Part, as_columns, in_turn
+from dbmine.functions.reports import Part, as_columns
 from dbmine.syntax import Node, render
 
 Array = np.ndarray
@@ -25,7 +25,7 @@ _MOST_DESCRIBED = 10_000  # Each takes passes over all the rows.
 
 
 def _report(source: FeatureInput, arguments: Arguments, table: AllGroups) -> list[Part]:
-    return in_turn(table.each(lambda group: as_columns(_rules(source, arguments, group))))
+    return group_by_group(lambda group: as_columns(_rules(source, arguments, group)))(table)
 
 
 def _labelled(group: Group) -> tuple[Array, Array, list[int]]:

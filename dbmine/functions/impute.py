@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from dbmine.errors import MiningError, show
+from dbmine.features.matrix import all_categories
 from dbmine.features.misread import complaint, marker_finding, marker_sql
 from dbmine.features.schema import Column
 from dbmine.features.selection import CATEGORICAL, NUMERIC, select_features
@@ -91,9 +92,7 @@ def _plan(arguments: Arguments) -> Plan:
         )
 
     def learn(table: AllGroups) -> Apply:
-        categories = [table.features[place].categories for place in texts]
-        labels = pa.array([label for own in categories for label in own], pa.string())
-        firsts = np.cumsum([0, *map(len, categories)])[:-1]
+        labels, firsts = all_categories([table.features[place] for place in texts])
         fills = guesses(table) if method == "tree" else typical_values(table)
 
         def apply(values: Array, groups: Array) -> list[pa.Array]:

@@ -62,8 +62,9 @@ def by_mdl(values: Array, classes: Array, axis: Axis) -> list[Number]:
     from dbmine.preparation.entropy import mdl_cuts, weighted_logs
 
     order, counts = np.argsort(values), np.zeros(classes.max() + 1, np.int64)
-    is_cut = mdl_cuts(values[order].astype(float), classes[order], weighted_logs(len(values)), counts)
-    return _between(values[order], np.flatnonzero(is_cut), axis)
+    ascending = values[order]
+    is_cut = mdl_cuts(ascending.astype(float), classes[order], weighted_logs(len(values)), counts)
+    return _between(ascending, np.flatnonzero(is_cut), axis)
 
 
 def _between(ascending: Array, cuts: Array, axis: Axis) -> list[Number]:
